@@ -1,0 +1,36 @@
+//! The progress bar.
+
+use std::io::IsTerminal;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::engine::Task;
+
+const STYLE: &str = "{prefix} [{wide_bar}] {bytes}/{total_bytes} {msg} {elapsed}";
+
+/// Runs `work`, with a bar on a terminal if it takes long enough to see one.
+pub fn show<T>(subject: &str, task: &Task, quiet: bool, work: impl FnOnce() -> T) -> T {
+    if quiet || !std::io::stderr().is_terminal() {
+        return work();
+    }
+    let (running, ended) = mpsc::channel::<()>();
+    let total = task.files.iter().filter_map(|file| file.size).sum();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let style = ProgressStyle::with_template(STYLE).expect("the template is valid").progress_chars("=> ");
+            let bar = ProgressBar::new(total).with_style(style).with_prefix(subject.to_string());
+            while ended.recv_timeout(Duration::from_millis(150)) == Err(RecvTimeoutError::Timeout) {
+                let read = task.progress.load(Ordering::Relaxed).min(total);
+                bar.set_position(read);
+                bar.set_message(if read < total || total == 0 { "reading" } else { "writing" });
+            }
+            bar.finish_and_clear();
+        });
+        let outcome = work();
+        drop(running);
+        outcome
+    })
+}

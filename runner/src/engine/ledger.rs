@@ -1,0 +1,147 @@
+//! Accounts for every record, in input order: the counts, `_rejected.jsonl` and the bad-record budget.
+
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use crate::error::{Error, IoContext, Result};
+use crate::input::InputFile;
+use crate::output::report::Records;
+use crate::plan::Budget;
+use crate::value::{excerpt, hex};
+use crate::work::{Consumer, Ticket};
+
+const MOST_SHOWN: usize = 3;
+
+/// What became of one block's records.
+pub struct Entry {
+    /// `read` is left for the ledger to add up.
+    pub counts: Records,
+    pub lines: u64,
+    pub rejections: Vec<Rejection>,
+}
+
+pub struct Rejection {
+    /// From 0, within the block.
+    line: u64,
+    /// A JSON object with all but the place, which only the ledger knows.
+    json: Vec<u8>,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Details<'d> {
+    reason: std::borrow::Cow<'d, str>,
+    record: std::borrow::Cow<'d, str>,
+    /// The exact bytes of a record that JSON cannot hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record_hex: Option<String>,
+}
+
+impl Rejection {
+    pub fn new(line: u64, reason: &str, record: &[u8]) -> Self {
+        let text = simdutf8::basic::from_utf8(record);
+        let shown = text.map_or_else(|_| String::from_utf8_lossy(record), Into::into);
+        let details = Details { reason: reason.into(), record: shown, record_hex: text.is_err().then(|| hex(record)) };
+        let mut json = Vec::with_capacity(record.len() * 5 / 4 + reason.len() + 32);
+        serde_json::to_writer(&mut json, &details).expect("a vector takes any write");
+        Self { line, json }
+    }
+}
+
+pub struct Ledger<'l> {
+    files: &'l [InputFile],
+    budget: Budget,
+    /// Where to keep bad records; `None` for a lookup table, which may have none.
+    path: Option<PathBuf>,
+    writer: Option<BufWriter<File>>,
+    counts: Records,
+    /// The lines of the current file before the next block.
+    lines: u64,
+    /// The first bad records, as a message shows them.
+    shown: String,
+}
+
+impl<'l> Ledger<'l> {
+    pub fn new(files: &'l [InputFile], budget: Budget, path: Option<PathBuf>) -> Self {
+        Self { files, budget, path, writer: None, counts: Records::default(), lines: 0, shown: String::new() }
+    }
+
+    fn over_budget(&self, summary: String) -> Error {
+        if self.path.is_none() {
+            return Error::Failed(format!("a lookup table has a bad record{}", self.shown));
+        }
+        let advice = "To go on, and keep bad records in _rejected.jsonl, allow some in the job:\n  [bad_records]\n  max = 100    # or a share, such as \"5%\"";
+        Error::BadRecords(format!("{summary}; nothing was published{}\n{advice}", self.shown))
+    }
+
+    pub fn close(mut self) -> Result<Records> {
+        let Records { accepted, filtered, rejected, .. } = self.counts;
+        let read = accepted + filtered + rejected;
+        if self.budget.is_exceeded(rejected, Some(read)) {
+            return Err(
+                self.over_budget(format!("{rejected} of {read} records are bad, and the job allows {}", self.budget))
+            );
+        }
+        if let Some((writer, path)) = self.writer.as_mut().zip(self.path.as_ref()) {
+            writer.flush().during("write", path)?;
+        }
+        Ok(Records { read, ..self.counts })
+    }
+
+    fn keep(&mut self, start: &str, line: u64, rejection: &Rejection) -> Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            empty => empty.insert(BufWriter::with_capacity(256 << 10, File::create(path).during("write", path)?)),
+        };
+        let mut digits = itoa::Buffer::new();
+        let pieces = [start.as_bytes(), digits.format(line).as_bytes(), b",", &rejection.json[1..], b"\n"];
+        pieces.iter().try_for_each(|piece| writer.write_all(piece)).during("write", path)
+    }
+}
+
+impl Consumer for Ledger<'_> {
+    type Item = Entry;
+
+    fn weight(entry: &Entry) -> usize {
+        entry.rejections.iter().map(|rejection| rejection.json.capacity() + 48).sum::<usize>() + 100
+    }
+
+    fn consume(&mut self, ticket: Ticket, entry: Entry) -> Result<()> {
+        if ticket.index == 0 {
+            self.lines = 0;
+        }
+        let file = self.files[ticket.source as usize].path.to_string_lossy();
+        let start = entry
+            .rejections
+            .first()
+            .map(|_| format!("{{\"file\":{},\"line\":", serde_json::Value::from(&*file)))
+            .unwrap_or_default();
+        for rejection in &entry.rejections {
+            let line = self.lines + rejection.line + 1;
+            if self.counts.rejected < MOST_SHOWN as u64 {
+                let Details { reason, record, .. } =
+                    serde_json::from_slice(&rejection.json).expect("it was written as JSON");
+                let (reason, record) = (excerpt(reason.as_bytes(), 500), excerpt(record.as_bytes(), 200));
+                let _ = write!(self.shown, "\n  {file}:{line}: {reason}\n    | {record}");
+            }
+            self.counts.rejected += 1;
+            if self.budget.is_exceeded(self.counts.rejected, None) {
+                return Err(self.over_budget(match self.budget {
+                    Budget::Count(0) => "a record is bad, and the job allows none".into(),
+                    budget => format!("more than the {budget} records that the job allows are bad"),
+                }));
+            }
+            self.keep(&start, line, rejection)?;
+        }
+        if let Some(writer) = self.writer.as_ref().filter(|_| ticket.index % 64 == 63) {
+            crate::output::start_write_back(writer.get_ref());
+        }
+        self.lines += entry.lines;
+        self.counts.accepted += entry.counts.accepted;
+        self.counts.filtered += entry.counts.filtered;
+        self.counts.skipped += entry.counts.skipped;
+        Ok(())
+    }
+}

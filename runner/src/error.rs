@@ -1,0 +1,47 @@
+//! Failures that end a run. Mistakes in a job are `job::Diagnostics`; bad data is a rejected record.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Every diagnostic of one job file, already rendered.
+    #[error("{0}")]
+    Job(String),
+    #[error("{0}")]
+    Usage(String),
+    #[error("{}: {problem}", dir.display())]
+    UnsafeOutput { dir: PathBuf, problem: String },
+    #[error("{0}")]
+    MissingInput(String),
+    #[error("{0}")]
+    BadRecords(String),
+    #[error("the job produced {rows} rows, and output.min_rows asks for {least}; nothing was published")]
+    TooFewRows { rows: u64, least: u64 },
+    #[error("another run holds {}", .0.display())]
+    Locked(PathBuf),
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+    /// A file that cannot be read as a whole, as opposed to one bad record in it.
+    #[error("{}: {problem}", path.display())]
+    Input { path: PathBuf, problem: String },
+    /// A result that cannot be computed, or is past a stated limit.
+    #[error("{0}")]
+    Failed(String),
+    /// This thread gave up because another one failed.
+    #[error("the run was stopped")]
+    Stopped,
+}
+
+/// Names the file and the action in an I/O error.
+pub trait IoContext<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::Io { action, path: path.to_owned(), source: source.into() })
+    }
+}

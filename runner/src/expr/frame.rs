@@ -1,0 +1,223 @@
+//! Runs a program over one batch.
+
+use std::cell::{Cell, RefCell};
+
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
+use jiff::civil::Date;
+
+use super::{Call, Constant, Kernel, Miss, NodeId, Op, Program};
+use crate::error::Result;
+use crate::value::{Column, Gap, Value, Values};
+
+/// Encoded keys to encoded rows.
+pub type LookupTable = foldhash::HashMap<Box<[u8]>, Box<[u8]>>;
+
+/// What a program sees of one run.
+#[derive(Default)]
+pub struct Environment {
+    pub date: Date,
+    pub tables: Vec<LookupTable>,
+}
+
+/// One thread's copy of a program's kernels.
+pub struct Evaluator<'p> {
+    program: &'p Program,
+    environment: &'p Environment,
+    kernels: Vec<RefCell<Option<Box<dyn Kernel>>>>,
+}
+
+impl<'p> Evaluator<'p> {
+    pub fn new(program: &'p Program, environment: &'p Environment) -> Self {
+        Self { program, environment, kernels: program.nodes.iter().map(|_| RefCell::default()).collect() }
+    }
+
+    pub fn frame<'a>(&'a self, rows: usize, arena: &'a Bump) -> &'a Frame<'a> {
+        let columns = arena.alloc_slice_fill_with(self.kernels.len(), |_| Cell::new(None));
+        arena.alloc(Frame { evaluator: self, arena, rows, columns, parent: None })
+    }
+}
+
+/// Some rows, and the columns computed for them so far. Each node is computed at most once.
+pub struct Frame<'a> {
+    evaluator: &'a Evaluator<'a>,
+    pub arena: &'a Bump,
+    pub rows: usize,
+    columns: &'a [Cell<Option<Column<'a>>>],
+    /// The frame that these rows were taken from, and where each stands in it.
+    parent: Option<(&'a Frame<'a>, &'a [u32])>,
+}
+
+impl<'a> Frame<'a> {
+    pub fn set(&self, input: NodeId, column: Column<'a>) {
+        self.columns[input.0].set(Some(column));
+    }
+
+    /// A frame of the given rows, which may repeat. It inherits every column.
+    pub fn select(&'a self, rows: &'a [u32]) -> &'a Self {
+        let empty = self.evaluator.frame(rows.len(), self.arena);
+        self.arena.alloc(Frame { parent: Some((self, rows)), ..*empty })
+    }
+
+    /// The rows that `keep` accepts.
+    pub fn filter(&'a self, keep: impl FnMut(usize) -> bool) -> &'a Self {
+        let rows = self.rows_where(keep);
+        if rows.len() == self.rows { self } else { self.select(rows) }
+    }
+
+    /// The rows for which a condition is true.
+    pub fn passing(&'a self, condition: Column<'a>) -> &'a Self {
+        let truths: &[bool] = condition.slice(self.arena);
+        self.filter(|row| truths[row] & condition.gap(row).is_none())
+    }
+
+    fn rows_where(&self, mut keep: impl FnMut(usize) -> bool) -> &'a [u32] {
+        let (rows, mut kept) = (self.arena.alloc_slice_fill_copy(self.rows, 0), 0);
+        for row in 0..self.rows {
+            rows[kept] = row as u32;
+            kept += usize::from(keep(row));
+        }
+        &rows[..kept]
+    }
+
+    /// Where each row stands in `ancestor`; `None` if that is this frame.
+    pub fn rows_in(&self, ancestor: &Self) -> Option<&'a [u32]> {
+        let (parent, rows) = self.parent.filter(|_| !std::ptr::eq(self, ancestor))?;
+        Some(match parent.rows_in(ancestor) {
+            Some(outer) => self.arena.alloc_slice_fill_iter(rows.iter().map(|&row| outer[row as usize])),
+            None => rows,
+        })
+    }
+
+    pub fn eval(&'a self, id: NodeId) -> Result<Column<'a>> {
+        if let Some(column) = self.known(id) {
+            return Ok(column);
+        }
+        let column = self.compute(id)?;
+        self.set(id, column);
+        Ok(column)
+    }
+
+    pub fn eval_all(&'a self, ids: &[NodeId]) -> Result<&'a [Column<'a>]> {
+        Ok(self.arena.alloc_slice_try_fill_with(ids.len(), |index| self.eval(ids[index]))?)
+    }
+
+    fn known(&self, id: NodeId) -> Option<Column<'a>> {
+        self.columns[id.0].get().or_else(|| {
+            let (parent, rows) = self.parent?;
+            self.set(id, parent.known(id)?.gather(rows, self.arena));
+            self.columns[id.0].get()
+        })
+    }
+
+    fn compute(&'a self, id: NodeId) -> Result<Column<'a>> {
+        let (node, environment) = (&self.evaluator.program[id], self.evaluator.environment);
+        let repeat = |value| Column::repeat(value, self.rows, self.arena);
+        let call = || {
+            self.eval_all(&node.args).map(|args| Call { args, rows: self.rows, arena: self.arena, label: &node.label })
+        };
+        Ok(match &node.op {
+            Op::Input => unreachable!("the input `{}` was not supplied", node.label),
+            Op::Constant(Constant::Null) => {
+                Column::collect(&node.signature.kind, std::iter::repeat_n(Err(Gap::Null), self.rows), self.arena)
+            }
+            Op::Constant(Constant::Text(text)) => repeat(Value::Text(text)),
+            Op::Constant(Constant::Other(value)) => repeat(*value),
+            Op::RunDate => repeat(Value::Date(environment.date)),
+            Op::Lookup(table) => {
+                call()?.map_first(|key: &[u8]| environment.tables[*table].get(key).map(|row| &**row).ok_or(Miss::Null))
+            }
+            Op::Kernel(kernel) => {
+                let call = call()?;
+                self.evaluator.kernels[id.0].borrow_mut().get_or_insert_with(|| kernel.fork()).run(&call)?
+            }
+            Op::Logic { decided_by } => self.logic(&node.args, *decided_by)?,
+            Op::Case => Column::collect(&node.signature.kind, self.case(&node.args)?.into_iter(), self.arena),
+            Op::Coalesce => match self.eval(node.args[0])? {
+                first @ Column { gaps: None, .. } => first,
+                _ => Column::collect(&node.signature.kind, self.coalesce(&node.args)?.into_iter(), self.arena),
+            },
+        })
+    }
+
+    /// Evaluates `node` for the `open` rows only, and keeps open those for which `settle` returns false.
+    fn narrow(
+        &'a self,
+        open: &mut &'a [u32],
+        node: NodeId,
+        mut settle: impl FnMut(usize, Result<Value<'a>, Gap<'a>>) -> bool,
+    ) -> Result<()> {
+        if open.is_empty() {
+            return Ok(());
+        }
+        let column = if open.len() == self.rows { self } else { self.select(open) }.eval(node)?;
+        let (still_open, mut count) = (self.arena.alloc_slice_copy(open), 0);
+        for (index, &row) in open.iter().enumerate() {
+            still_open[count] = row;
+            count += usize::from(!settle(row as usize, column.get(index)));
+        }
+        *open = &still_open[..count];
+        Ok(())
+    }
+
+    fn logic(&'a self, operands: &[NodeId], decided_by: bool) -> Result<Column<'a>> {
+        let truths = self.arena.alloc_slice_fill_copy(self.rows, !decided_by);
+        let mut gaps = ArenaVec::new_in(self.arena);
+        let mut open = self.rows_where(|_| true);
+        for &operand in operands {
+            self.narrow(&mut open, operand, |row, cell| match cell {
+                Ok(value) => {
+                    let decides = matches!(value, Value::Bool(truth) if truth == decided_by);
+                    truths[row] = decides == decided_by;
+                    if !gaps.is_empty() && decides {
+                        gaps[row] = None;
+                    }
+                    decides
+                }
+                Err(gap) => {
+                    gaps.resize(self.rows, None);
+                    gaps[row] = Some(gap);
+                    matches!(gap, Gap::Fault(_))
+                }
+            })?;
+        }
+        Ok(Column { values: Values::Bool(truths), gaps: (!gaps.is_empty()).then(|| gaps.into_bump_slice()) })
+    }
+
+    fn case(&'a self, args: &[NodeId]) -> Result<Vec<Result<Value<'a>, Gap<'a>>>> {
+        let mut cells = vec![Err(Gap::Null); self.rows];
+        let mut open = self.rows_where(|_| true);
+        for branch in args.chunks(2) {
+            let mut chosen = open;
+            if let [condition, _] = branch {
+                let mut taken = ArenaVec::with_capacity_in(open.len(), self.arena);
+                self.narrow(&mut open, *condition, |row, cell| {
+                    match cell {
+                        Ok(Value::Bool(true)) => taken.push(row as u32),
+                        Err(Gap::Fault(_)) => cells[row] = cell,
+                        _ => return false,
+                    }
+                    true
+                })?;
+                chosen = taken.into_bump_slice();
+            }
+            self.narrow(&mut chosen, branch[branch.len() - 1], |row, cell| {
+                cells[row] = cell;
+                true
+            })?;
+        }
+        Ok(cells)
+    }
+
+    fn coalesce(&'a self, args: &[NodeId]) -> Result<Vec<Result<Value<'a>, Gap<'a>>>> {
+        let mut cells = vec![Err(Gap::Null); self.rows];
+        let mut open = self.rows_where(|_| true);
+        for &arg in args {
+            self.narrow(&mut open, arg, |row, cell| {
+                cells[row] = cell;
+                !matches!(cell, Err(Gap::Null))
+            })?;
+        }
+        Ok(cells)
+    }
+}

@@ -1,0 +1,117 @@
+//! The table of functions. It drives type checks, `mrrun functions` and the manual.
+
+mod list;
+mod null;
+mod number;
+mod pattern;
+mod place;
+mod text;
+mod time;
+mod url;
+
+use super::{BindError, Binder, Bound, Call, NodeId, Scope, Signature};
+use crate::job::did_you_mean;
+use crate::value::{Column, Type};
+
+pub const GROUPS: [(&str, &[Function]); 8] = [
+    ("Text", text::FUNCTIONS),
+    ("Lists", list::FUNCTIONS),
+    ("Patterns", pattern::FUNCTIONS),
+    ("URLs", url::FUNCTIONS),
+    ("Numbers", number::FUNCTIONS),
+    ("Time", time::FUNCTIONS),
+    ("Null", null::FUNCTIONS),
+    ("Place", place::FUNCTIONS),
+];
+
+pub struct Function {
+    /// As in `substr(x, start[, length])`. It gives the name and how many arguments are required.
+    pub usage: &'static str,
+    pub doc: &'static str,
+    /// What each argument is converted to. Further arguments are left as they are.
+    takes: &'static [Takes],
+    bind: fn(Site) -> Bound,
+}
+
+#[derive(Clone, Copy)]
+enum Takes {
+    Text,
+    Number,
+    /// A number or a float.
+    Numeric,
+    Time,
+    List,
+    Any,
+}
+
+/// One call of a function, with its arguments converted.
+struct Site<'b> {
+    binder: &'b mut Binder,
+    scope: &'b mut dyn Scope,
+    name: &'static str,
+    args: Vec<NodeId>,
+}
+
+impl Site<'_> {
+    fn kernel<K>(self, result: Signature, kernel: K) -> Bound
+    where
+        K: for<'a> FnMut(&Call<'a>) -> Column<'a> + Clone + Send + Sync + 'static,
+    {
+        Ok(self.binder.apply(self.name, &self.args, result, kernel))
+    }
+
+    fn literal(&self, index: usize, role: &str) -> Result<String, BindError> {
+        self.binder.literal(self.args[index], &format!("the {role} of {}(..)", self.name))
+    }
+
+    fn kind(&self, index: usize) -> &Type {
+        self.binder.kind(self.args[index])
+    }
+}
+
+pub fn name_in(usage: &'static str) -> &'static str {
+    usage.split_once('(').map_or(usage, |(name, _)| name)
+}
+
+/// Checks a call's number of arguments against a usage line.
+pub fn check_arity(usage: &str, given: usize) -> Result<(), BindError> {
+    let count =
+        |part: &str| part.split(['(', ',', '[', ']', ')']).skip(1).filter(|name| !name.trim().is_empty()).count();
+    let (least, most) = match usage.strip_suffix(", ..)") {
+        Some(required) => (count(required), usize::MAX),
+        None => (count(usage.split_once('[').map_or(usage, |(required, _)| required)), count(usage)),
+    };
+    if (least..=most).contains(&given) {
+        Ok(())
+    } else {
+        Err(format!("wrong number of arguments\nwrite {usage}").into())
+    }
+}
+
+pub(super) fn find<'n>(name: &str, others: impl Iterator<Item = &'n str>) -> Result<&'static Function, BindError> {
+    let all = || GROUPS.iter().flat_map(|(_, functions)| *functions);
+    all().find(|function| name_in(function.usage) == name).ok_or_else(|| {
+        format!(
+            "unknown function `{name}`{}",
+            did_you_mean(name, all().map(|function| name_in(function.usage) as &str).chain(others))
+        )
+        .into()
+    })
+}
+
+impl Function {
+    pub(super) fn bind(&self, binder: &mut Binder, scope: &mut dyn Scope, mut args: Vec<NodeId>) -> Bound {
+        check_arity(self.usage, args.len())?;
+        for (arg, takes) in args.iter_mut().zip(self.takes) {
+            *arg = match takes {
+                Takes::Text => binder.convert(*arg, &Type::Text)?,
+                Takes::Number => binder.convert(*arg, &Type::Number)?,
+                Takes::Numeric => binder.convert_to_numeric(*arg)?,
+                Takes::Time => binder.convert(*arg, &Type::Time)?,
+                Takes::List => binder.convert_to_list(*arg)?,
+                Takes::Any => *arg,
+            };
+        }
+        (self.bind)(Site { binder, scope, name: name_in(self.usage), args })
+    }
+}

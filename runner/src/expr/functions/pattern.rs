@@ -1,0 +1,98 @@
+//! Functions that take a regular expression.
+
+use super::list::{list_of_pieces, lists};
+use super::text::{MAX_TEXT_BYTES, TOO_LONG};
+use super::{Function, Site, Takes};
+use crate::expr::pattern::{Extractor, compile};
+use crate::expr::{Bound, Miss, Signature};
+use crate::value::{Type, characters};
+
+pub const FUNCTIONS: &[Function] = &[
+    Function {
+        usage: "matches(x, pattern)",
+        doc: "Whether the pattern matches anywhere in x.",
+        takes: &[Takes::Text; 2],
+        bind: |site| {
+            let regex = compile(&site.literal(1, "pattern")?)?;
+            site.kernel(Signature::of(Type::Bool), move |call| {
+                let texts = call.texts(0);
+                call.test(|row| regex.is_match(texts[row]))
+            })
+        },
+    },
+    Function {
+        usage: "extract(x, pattern)",
+        doc: "The first group of the first match, or the match if there is no group; null if there is none.",
+        takes: &[Takes::Text; 2],
+        bind: |site| {
+            let mut extractor = Extractor::new(&site.literal(1, "pattern")?)?;
+            site.kernel(Signature::piece_of_text().or_null(), move |call| {
+                call.map_first(|text| extractor.find(text, 0).and_then(|(group, _)| group).ok_or(Miss::Null))
+            })
+        },
+    },
+    Function {
+        usage: "extract_all(x, pattern)",
+        doc: "A list of what extract gives, for every match.",
+        takes: &[Takes::Text; 2],
+        bind: extract_all,
+    },
+    Function {
+        usage: "regex_replace(x, pattern, to)",
+        doc: "x with every match replaced by to, in which $1, \\1 or ${name} is a group and $$ is a dollar sign.",
+        takes: &[Takes::Text; 3],
+        bind: regex_replace,
+    },
+];
+
+fn extract_all(site: Site) -> Bound {
+    let mut extractor = Extractor::new(&site.literal(1, "pattern")?)?;
+    site.kernel(list_of_pieces(), move |call| {
+        lists(call, |row, items| {
+            let (text, mut start, mut last_end) = (call.texts(0)[row], 0, None);
+            while let Some((group, range)) = extractor.find(text, start) {
+                // An empty match right after another is no match of its own.
+                items.extend(group.filter(|_| !(range.is_empty() && last_end == Some(range.end))));
+                if range.end == text.len() {
+                    break;
+                }
+                let step = if range.is_empty() { characters::split_at(&text[range.end..], 1).0.len() } else { 0 };
+                (start, last_end) = (range.end + step, Some(range.end));
+            }
+        })
+    })
+}
+
+fn regex_replace(site: Site) -> Bound {
+    let regex = compile(&site.literal(1, "pattern")?)?;
+    // Braces keep `$1st` from naming a group `1st`.
+    let group = compile(r"\$\$|[$\\]([0-9])")?;
+    let template = site.literal(2, "replacement")?;
+    let braced = |found: &regex::bytes::Captures| match found.get(1) {
+        Some(digit) => [b"${", digit.as_bytes(), b"}"].concat(),
+        None => found[0].to_vec(),
+    };
+    let template = group.replace_all(template.as_bytes(), braced).into_owned();
+    site.kernel(Signature::piece_of_text(), move |call| {
+        let uses_groups = template.contains(&b'$');
+        call.write(|row, out| {
+            let (text, mut copied) = (call.texts(0)[row], 0);
+            let mut replace = |range: std::ops::Range<usize>, groups: Option<&regex::bytes::Captures>| {
+                out.extend_from_slice(&text[copied..range.start]);
+                copied = range.end;
+                match groups {
+                    Some(groups) => groups.expand(&template, out),
+                    None => out.extend_from_slice(&template),
+                }
+                if out.len() > MAX_TEXT_BYTES { Err(TOO_LONG) } else { Ok(()) }
+            };
+            if uses_groups {
+                regex.captures_iter(text).try_for_each(|groups| replace(groups.get_match().range(), Some(&groups)))?;
+            } else {
+                regex.find_iter(text).try_for_each(|found| replace(found.range(), None))?;
+            }
+            out.extend_from_slice(&text[copied..]);
+            Ok(())
+        })
+    })
+}

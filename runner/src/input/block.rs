@@ -1,0 +1,226 @@
+//! A block of whole records, and the checks that each record passes before a parser sees it.
+
+use std::ops::Range;
+
+use bumpalo::Bump;
+use encoding_rs::Encoding;
+
+use super::ReadSettings;
+use super::decode::decode_lines;
+use super::source::Stretch;
+use crate::parse::{Frames, count_lines, offset_in};
+use crate::simd::{Isa, WINDOW, vectorized};
+use crate::work::Ticket;
+
+/// How much of a record that is too long is kept to show.
+pub const PREVIEW_BYTES: usize = 1024;
+
+/// Each thread refills one of these.
+#[derive(Default)]
+pub struct Block {
+    pub ticket: Ticket,
+    /// Whether it ends its file.
+    pub is_last: bool,
+    pub(super) bytes: Vec<u8>,
+    /// Set while `bytes` has yet to be read from here.
+    pub(super) stretch: Option<Stretch>,
+    /// The records and the number of lines, unless the records are the lines.
+    pub(super) frames: Option<(Frames, u64)>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) undecoded: bool,
+    /// `skip_lines` dropped these just before the block.
+    pub(super) skipped_lines: u64,
+    pub(super) overlong: Option<Overlong>,
+}
+
+/// The block starts with a stand-in for text that was too long to hold.
+pub(super) struct Overlong {
+    /// The start of the first record, if the text was part of one.
+    pub preview: Option<Vec<u8>>,
+    pub dropped_lines: u64,
+}
+
+/// Memory that one thread reuses from block to block.
+#[derive(Default)]
+pub struct Scratch {
+    decoded: Vec<u8>,
+    line_ends: Vec<u32>,
+}
+
+/// A record that no parser gets to see.
+pub struct Unreadable<'b> {
+    pub offset: usize,
+    pub text: &'b [u8],
+    pub reason: String,
+}
+
+/// Hands out a block's records, a batch at a time.
+pub struct Records<'b> {
+    pub text: &'b [u8],
+    block: &'b Block,
+    settings: &'b ReadSettings,
+    bounds: Bounds<'b>,
+    is_valid: bool,
+    is_at_start: bool,
+    pub lines: u64,
+    pub skipped: u64,
+}
+
+enum Bounds<'b> {
+    /// The last byte of each line's end, and the start of the next line.
+    Lines {
+        ends: &'b [u32],
+        start: usize,
+        has_returns: bool,
+    },
+    Framed(&'b [Range<u32>]),
+}
+
+impl<'b> Records<'b> {
+    pub fn new(block: &'b Block, settings: &'b ReadSettings, scratch: &'b mut Scratch) -> Self {
+        let text = match block.encoding.filter(|_| block.undecoded) {
+            Some(encoding) => {
+                decode_lines(encoding, &block.bytes, &mut scratch.decoded);
+                &scratch.decoded
+            }
+            None => &block.bytes,
+        };
+        let (bounds, lines, skipped) = match &block.frames {
+            Some((frames, lines)) => (Bounds::Framed(&frames.records), *lines, frames.skipped),
+            None => {
+                let (count, has_returns) = vectorized!(|isa| find_line_ends(isa, text, &mut scratch.line_ends));
+                (Bounds::Lines { ends: &scratch.line_ends[..count], start: 0, has_returns }, count as u64, 0)
+            }
+        };
+        let dropped_lines = block.overlong.as_ref().map_or(0, |overlong| overlong.dropped_lines);
+        Self {
+            text,
+            block,
+            settings,
+            bounds,
+            is_valid: block.encoding.is_none() || simdutf8::basic::from_utf8(text).is_ok(),
+            is_at_start: true,
+            lines: block.skipped_lines + dropped_lines + lines,
+            skipped: block.skipped_lines + skipped,
+        }
+    }
+
+    pub fn context(&self) -> Option<&'b (dyn std::any::Any + Send + Sync)> {
+        self.block.frames.as_ref()?.0.context.as_deref()
+    }
+
+    /// Up to `most` more records, less those that are skipped or go to `unreadable`. `None` at the end.
+    pub fn next_batch<'a>(
+        &mut self,
+        most: usize,
+        arena: &'a Bump,
+        unreadable: &mut Vec<Unreadable<'b>>,
+    ) -> Option<&'a [&'b [u8]]> {
+        let mut records = Some(self.cut(most, arena)).filter(|records| !records.is_empty())?;
+        let overlong = self.block.overlong.as_ref().filter(|_| std::mem::take(&mut self.is_at_start));
+        if let Some(preview) = overlong.and_then(|overlong| overlong.preview.as_ref()) {
+            unreadable.push(self.too_long(0, preview));
+            records = &mut records[1..];
+        }
+        // Bytes that start the kinds of white space, ASCII and not.
+        let is_plain = |record: &&[u8]| {
+            !matches!(record.first(), None | Some(..=b' ' | 0xc2 | 0xe1..=0xe3))
+                & (record.len() <= self.settings.max_record)
+        };
+        if self.is_valid && self.settings.comments.is_empty() && records.iter().all(is_plain) {
+            return Some(records);
+        }
+        let mut kept = 0;
+        for index in 0..records.len() {
+            let (record, offset) = (records[index], offset_in(self.text, records[index]));
+            if record.len() > self.settings.max_record {
+                unreadable.push(self.too_long(offset, record));
+            } else if self.settings.skips(record) {
+                self.skipped += 1;
+            } else if let Some(encoding) =
+                self.block.encoding.filter(|_| !self.is_valid && simdutf8::basic::from_utf8(record).is_err())
+            {
+                let reason =
+                    format!("the record is not valid {}; set input.encoding to the file's encoding", encoding.name());
+                unreadable.push(Unreadable { offset, text: record, reason });
+            } else {
+                records[kept] = record;
+                kept += 1;
+            }
+        }
+        Some(&records[..kept])
+    }
+
+    fn too_long(&self, offset: usize, record: &'b [u8]) -> Unreadable<'b> {
+        let reason = format!("the record is longer than input.max_record ({} bytes)", self.settings.max_record);
+        Unreadable { offset, text: &record[..self.settings.max_record.min(PREVIEW_BYTES)], reason }
+    }
+
+    fn cut<'a>(&mut self, most: usize, arena: &'a Bump) -> &'a mut [&'b [u8]] {
+        let text = self.text;
+        match &mut self.bounds {
+            Bounds::Framed(frames) => {
+                let frames = frames.split_off(..most.min(frames.len())).unwrap_or_default();
+                arena.alloc_slice_fill_iter(frames.iter().map(|frame| &text[frame.start as usize..frame.end as usize]))
+            }
+            Bounds::Lines { ends, start, has_returns } => {
+                let ends = ends.split_off(..most.min(ends.len())).unwrap_or_default();
+                let (lines, mut next) = (arena.alloc_slice_fill_copy(ends.len(), text), *start);
+                for (line, &end) in lines.iter_mut().zip(ends) {
+                    (*line, next) = (&text[next..end as usize], end as usize + 1);
+                }
+                *start = next;
+                if *has_returns {
+                    lines.iter_mut().for_each(|line| *line = line.strip_suffix(b"\r").unwrap_or(line));
+                }
+                lines
+            }
+        }
+    }
+
+    /// Turns ascending offsets into line numbers, counted from 0 at the start of the block.
+    pub fn line_numbers(&self) -> impl FnMut(usize) -> u64 + use<'b> {
+        let (text, block) = (self.text, self.block);
+        let (mut counted_to, mut line) = (0, block.skipped_lines);
+        move |offset| {
+            line += count_lines(&text[counted_to..offset]);
+            counted_to = offset;
+            line + block.overlong.as_ref().filter(|_| offset > 0).map_or(0, |overlong| overlong.dropped_lines)
+        }
+    }
+}
+
+/// Notes where each line's end has its last byte, or the text's length for a last line with no end.
+/// Returns how many lines there are, and whether there is any CR.
+#[inline(always)]
+fn find_line_ends(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> (usize, bool) {
+    let (mut count, mut all_returns) = (0, 0);
+    for at in (0..text.len()).step_by(WINDOW) {
+        if ends.len() < count + WINDOW + 1 {
+            ends.resize(2 * (count + WINDOW + 1), 0);
+        }
+        let window = isa.window(&text[at..]);
+        let (mut found, returns) = (window.equal(b'\n'), window.equal(b'\r'));
+        if all_returns | returns != 0 {
+            all_returns |= returns;
+            found |= returns & !(found >> 1 | u64::from(text.get(at + WINDOW) == Some(&b'\n')) << 63);
+        }
+        // Writing four at a time, needed or not, keeps this loop's count predictable.
+        let total = found.count_ones() as usize;
+        for four in ends[count..count + WINDOW].as_chunks_mut::<4>().0 {
+            for end in four {
+                *end = at as u32 + found.trailing_zeros();
+                found &= found.wrapping_sub(1);
+            }
+            if found == 0 {
+                break;
+            }
+        }
+        count += total;
+    }
+    if !matches!(text.last(), None | Some(b'\n' | b'\r')) {
+        ends[count] = text.len() as u32;
+        count += 1;
+    }
+    (count, all_returns != 0)
+}

@@ -1,0 +1,73 @@
+//! The framers that no format owns: lines, and lines grouped by `record_start`.
+
+use regex::bytes::Regex;
+
+use super::ReadSettings;
+use crate::parse::{Abbreviation, Framer, Frames, Malformed, first_line};
+
+/// Cuts after the last whole line. Finding each line is left to the thread that parses the block.
+pub struct WholeLines;
+
+impl Framer for WholeLines {
+    fn cut(&mut self, text: &[u8], at_end: bool, _: &mut Frames) -> Result<usize, Malformed> {
+        Ok(if at_end { text.len() } else { memchr::memrchr2(b'\n', b'\r', text).map_or(0, |at| at + 1) })
+    }
+
+    fn abbreviate(&mut self, _: &[u8]) -> Result<Abbreviation, Malformed> {
+        Ok(Abbreviation { text: b"x".to_vec(), is_record: true })
+    }
+}
+
+/// `record_start` sees this much of a line.
+const DECIDING_BYTES: usize = 64 << 10;
+
+/// A record runs from a line that matches to the next such line.
+pub struct Paragraphs<'s> {
+    start: Regex,
+    settings: &'s ReadSettings,
+}
+
+impl<'s> Paragraphs<'s> {
+    pub fn new(start: &Regex, settings: &'s ReadSettings) -> Self {
+        Self { start: start.clone(), settings }
+    }
+
+    fn starts_record(&self, line: &[u8]) -> bool {
+        self.start.is_match(&line[..line.len().min(DECIDING_BYTES)])
+    }
+}
+
+impl Framer for Paragraphs<'_> {
+    fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed> {
+        let mut open: Option<std::ops::Range<usize>> = None;
+        // Blank lines and comments count as skipped once it is known that no line of the record follows them.
+        let (mut at, mut taken, mut passed_over) = (0, 0, 0);
+        while let Some((length, step)) =
+            first_line(&text[at..]).or((at_end && at < text.len()).then(|| (text.len() - at, text.len() - at)))
+        {
+            let line = &text[at..at + length];
+            match &mut open {
+                None if self.settings.skips(line) => (taken, frames.skipped) = (at + step, frames.skipped + 1),
+                Some(_) if self.settings.skips(line) => passed_over += 1,
+                Some(record) if !self.starts_record(line) => (record.end, passed_over) = (at + length, 0),
+                _ => {
+                    open.replace(at..at + length).into_iter().for_each(|record| frames.push(record));
+                    (taken, frames.skipped, passed_over) = (at, frames.skipped + passed_over, 0);
+                }
+            }
+            at += step;
+        }
+        // A long unfinished line must not make the record before it seem too long.
+        if at_end || (text.len() - at >= DECIDING_BYTES && self.starts_record(&text[at..])) {
+            open.into_iter().for_each(|record| frames.push(record));
+            (taken, frames.skipped) = (at, frames.skipped + passed_over);
+        }
+        Ok(taken)
+    }
+
+    fn abbreviate(&mut self, text: &[u8]) -> Result<Abbreviation, Malformed> {
+        let last_line = memchr::memrchr2(b'\n', b'\r', text).map(|at| &text[at + 1..]);
+        let short = last_line.map_or(b"x".to_vec(), |line| [b"x\n", &line[..line.len().min(DECIDING_BYTES)]].concat());
+        Ok(Abbreviation { text: short, is_record: true })
+    }
+}

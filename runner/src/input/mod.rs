@@ -1,0 +1,49 @@
+//! From patterns to blocks of whole records: listing, decompressing, decoding and framing.
+
+mod block;
+mod blocks;
+mod codec;
+mod decode;
+mod framing;
+mod listing;
+mod source;
+
+pub use block::{Block, Records, Scratch, Unreadable};
+pub use blocks::Blocks;
+use encoding_rs::Encoding;
+pub use listing::{InputFile, Listing, Pattern, list};
+
+/// How a job's files are read, whatever their format.
+#[derive(Clone)]
+pub struct ReadSettings {
+    /// `None` passes any bytes through.
+    pub encoding: Option<&'static Encoding>,
+    pub skip_lines: u64,
+    pub comments: Vec<String>,
+    pub record_start: Option<regex::bytes::Regex>,
+    pub keep_blank: bool,
+    pub max_record: usize,
+}
+
+impl Default for ReadSettings {
+    fn default() -> Self {
+        Self {
+            encoding: Some(encoding_rs::UTF_8),
+            skip_lines: 0,
+            comments: Vec::new(),
+            record_start: None,
+            keep_blank: false,
+            max_record: 16 << 20,
+        }
+    }
+}
+
+impl ReadSettings {
+    /// Whether a record is blank or a comment.
+    #[inline]
+    fn skips(&self, record: &[u8]) -> bool {
+        let is_blank = || crate::value::characters::trim(record, char::is_whitespace).is_empty();
+        let may_be_blank = !self.keep_blank && !record.first().is_some_and(u8::is_ascii_graphic);
+        (may_be_blank && is_blank()) || self.comments.iter().any(|prefix| record.starts_with(prefix.as_bytes()))
+    }
+}

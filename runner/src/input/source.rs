@@ -1,0 +1,300 @@
+//! One input file as a series of blocks. Only one thread at a time is in here for each file.
+
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{Encoding, UTF_8};
+
+use super::block::{Block, Overlong, PREVIEW_BYTES};
+use super::codec::{Codec, Reader};
+use super::decode::Decoding;
+use super::framing::{Paragraphs, WholeLines};
+use super::{InputFile, ReadSettings};
+use crate::error::{Error, IoContext, Result};
+use crate::parse::{Format, Framer, Frames, Malformed, count_lines, first_line};
+
+/// Enough to tell a file's codec, encoding and layout.
+const HEAD_BYTES: usize = 64 << 10;
+/// How far past a block's nominal end its last line end is sought.
+const PEEK_BYTES: usize = 2048;
+
+pub struct Source<'r> {
+    file: &'r InputFile,
+    settings: &'r ReadSettings,
+    reader: Reader,
+    codec: Option<&'static str>,
+    framer: Box<dyn Framer + 'r>,
+    is_lines: bool,
+    encoding: Option<&'static Encoding>,
+    /// Set if blocks are still in `encoding`.
+    undecoded: bool,
+    /// Set if the text is the file's own bytes, so that any thread can read a stretch of lines.
+    handle: Option<Arc<File>>,
+    /// Read, and not yet part of a block.
+    carry: Vec<u8>,
+    /// Where `carry` starts in the text.
+    offset: u64,
+    /// Lines before `carry`. Kept only where a framer may have to name one.
+    line: u64,
+    lines_to_skip: u64,
+    drained: bool,
+    progress: Arc<AtomicU64>,
+}
+
+/// A stretch of a file, which must still be there.
+pub struct Stretch {
+    pub handle: Arc<File>,
+    pub range: std::ops::Range<u64>,
+    progress: Arc<AtomicU64>,
+}
+
+impl Read for Stretch {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = buffer.len().min((self.range.end - self.range.start) as usize);
+        let count = if wanted == 0 { 0 } else { self.handle.read_at(&mut buffer[..wanted], self.range.start)? };
+        if count == 0 && wanted > 0 {
+            return Err(io::Error::other("it shrank while it was being read"));
+        }
+        self.range.start += count as u64;
+        self.progress.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}
+
+impl<'r> Source<'r> {
+    pub fn open(
+        file: &'r InputFile,
+        settings: &'r ReadSettings,
+        format: &'r dyn Format,
+        progress: Arc<AtomicU64>,
+    ) -> Result<Self> {
+        let handle = Arc::new(File::open(&file.path).during("open", &file.path)?);
+        let reader: Reader = match file.size {
+            Some(size) => Box::new(Stretch { handle: handle.clone(), range: 0..size, progress: progress.clone() }),
+            None => Box::new(handle.clone()),
+        };
+        let mut source = Self {
+            file,
+            settings,
+            reader,
+            codec: None,
+            framer: Box::new(WholeLines),
+            is_lines: true,
+            encoding: settings.encoding,
+            undecoded: false,
+            handle: file.size.map(|_| handle),
+            carry: Vec::new(),
+            offset: 0,
+            line: 0,
+            lines_to_skip: settings.skip_lines,
+            drained: false,
+            progress,
+        };
+        source.inspect(format)?;
+        Ok(source)
+    }
+
+    /// Whether many threads can read this file at once.
+    pub fn is_splittable(&self) -> bool {
+        self.handle.is_some()
+    }
+
+    fn inspect(&mut self, format: &'r dyn Format) -> Result<()> {
+        self.read_head()?;
+        if let Some(codec) = Codec::detect(&self.file.path, &self.carry).map_err(|problem| self.damaged(problem))? {
+            self.codec = Some(codec.name);
+            self.wrap(|input| codec.open(input))?;
+        }
+        if let Some((encoding, length)) = Encoding::for_bom(&self.carry) {
+            self.carry.drain(..length);
+            self.offset = length as u64;
+            self.encoding = self.encoding.map(|_| encoding).or((encoding != UTF_8).then_some(encoding));
+        } else if let Some(encoding) = format.declared_encoding(&self.carry).map_err(|problem| self.damaged(problem))? {
+            self.encoding = Some(encoding);
+        }
+        self.undecoded = self.encoding.is_some_and(|encoding| encoding != UTF_8);
+        // In these, a line end cannot be found before decoding.
+        if self.encoding.is_some_and(|encoding| !encoding.is_ascii_compatible()) {
+            self.decode_as_read()?;
+        }
+        let after_skipped =
+            (0..self.lines_to_skip).try_fold(&self.carry[..], |rest, _| Some(&rest[first_line(rest)?.1..]));
+        let paragraphs =
+            || self.settings.record_start.as_ref().map(|start| Box::new(Paragraphs::new(start, self.settings)) as _);
+        if let Some(framer) = format.framer(after_skipped.unwrap_or_default()).or_else(paragraphs) {
+            (self.framer, self.is_lines, self.handle) = (framer, false, None);
+            self.decode_as_read()?;
+        }
+        Ok(())
+    }
+
+    fn decode_as_read(&mut self) -> Result<()> {
+        match self.encoding.filter(|_| std::mem::take(&mut self.undecoded)) {
+            Some(encoding) => self.wrap(|input| Ok(Box::new(Decoding::new(encoding, input)))),
+            None => Ok(()),
+        }
+    }
+
+    /// Puts a reader in front of all that has not been used yet.
+    fn wrap(&mut self, outer: impl FnOnce(Reader) -> io::Result<Reader>) -> Result<()> {
+        let inner = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+        self.reader = outer(Box::new(Cursor::new(std::mem::take(&mut self.carry)).chain(inner)))
+            .during("read", &self.file.path)?;
+        (self.handle, self.drained) = (None, false);
+        self.read_head()
+    }
+
+    fn read_head(&mut self) -> Result<()> {
+        let mut head = Vec::new();
+        let size = self.file.size.filter(|_| self.handle.is_some()).map_or(usize::MAX, |size| size as usize + 1);
+        self.fill(&mut head, HEAD_BYTES.min(size))?;
+        self.carry = head;
+        Ok(())
+    }
+
+    /// Reads until `text` has `length` bytes or the input ends.
+    fn fill(&mut self, text: &mut Vec<u8>, length: usize) -> Result<()> {
+        let mut filled = text.len();
+        if self.drained || filled >= length {
+            return Ok(());
+        }
+        text.resize(length, 0);
+        while filled < length && !self.drained {
+            match self.reader.read(&mut text[filled..]) {
+                Ok(count) => (filled, self.drained) = (filled + count, count == 0),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => match self.codec.filter(|_| error.raw_os_error().is_none()) {
+                    Some(codec) => return Err(self.damaged(format!("the {codec} data is damaged or cut off: {error}"))),
+                    None => return Err(error).during("read", &self.file.path),
+                },
+            }
+        }
+        text.truncate(filled);
+        Ok(())
+    }
+
+    fn damaged(&self, problem: String) -> Error {
+        Error::Input { path: self.file.path.clone(), problem }
+    }
+
+    fn malformed(&self, text: &[u8], Malformed { at, problem }: Malformed) -> Error {
+        self.damaged(format!("line {}: {problem}", self.line + count_lines(&text[..at]) + 1))
+    }
+
+    /// Describes the next block, of about `size` bytes, and reads it unless any thread can.
+    pub fn next(&mut self, size: usize, block: &mut Block) -> Result<()> {
+        block.encoding = self.encoding;
+        block.undecoded = self.undecoded;
+        block.skipped_lines = self.skip_lines(size)?;
+        (block.overlong, block.frames, block.is_last) = (None, None, false);
+        block.stretch = self.next_stretch(size)?;
+        if block.stretch.is_none() { self.read_block(size, block) } else { Ok(()) }
+    }
+
+    fn skip_lines(&mut self, size: usize) -> Result<u64> {
+        let (mut text, mut skipped, mut at) = (std::mem::take(&mut self.carry), 0, 0);
+        let mut in_line = false;
+        while self.lines_to_skip > skipped {
+            let shown = shown_length(&text, self.drained);
+            if let Some((_, step)) = first_line(&text[at..shown]) {
+                (at, skipped, in_line) = (at + step, skipped + 1, false);
+            } else if self.drained {
+                (at, skipped) = (shown, skipped + u64::from(in_line || at < shown));
+                break;
+            } else {
+                in_line |= at < shown;
+                text.drain(..shown);
+                (self.offset, at) = (self.offset + shown as u64, 0);
+                self.fill(&mut text, size.max(HEAD_BYTES))?;
+            }
+        }
+        text.drain(..at);
+        (self.carry, self.offset, self.line, self.lines_to_skip) =
+            (text, self.offset + at as u64, self.line + skipped, 0);
+        Ok(skipped)
+    }
+
+    /// The next lines as a stretch for the caller to read, if a small read finds where they end.
+    fn next_stretch(&mut self, size: usize) -> Result<Option<Stretch>> {
+        let (Some(handle), Some(file_size)) = (&self.handle, self.file.size) else { return Ok(None) };
+        let nominal_end = self.offset + size as u64;
+        if nominal_end + PEEK_BYTES as u64 >= file_size {
+            return Ok(None);
+        }
+        let mut peek = [0; PEEK_BYTES];
+        let count = handle.read_at(&mut peek, nominal_end).during("read", &self.file.path)?;
+        let Some((_, step)) = first_line(&peek[..shown_length(&peek[..count], false)]) else { return Ok(None) };
+        let end = nominal_end + step as u64;
+        let stretch = |range| Stretch { handle: handle.clone(), range, progress: self.progress.clone() };
+        let taken = stretch(self.offset..end);
+        self.reader = Box::new(stretch(end..file_size));
+        self.carry.clear();
+        (self.offset, self.drained) = (end, false);
+        Ok(Some(taken))
+    }
+
+    fn read_block(&mut self, size: usize, block: &mut Block) -> Result<()> {
+        let text = &mut block.bytes;
+        text.clear();
+        text.append(&mut self.carry);
+        let mut frames = Frames::default();
+        // A framer may need a few records at once, however small the limit on one is.
+        let too_long = self.settings.max_record.max(1 << 20) + (128 << 10);
+        let mut wanted = size.max(text.len() + 1);
+        let taken = loop {
+            self.fill(text, wanted)?;
+            if self.drained && self.is_growing()? && self.codec.is_none() {
+                text.truncate(memchr::memrchr2(b'\n', b'\r', text).map_or(0, |at| at + 1));
+            }
+            let shown = &text[..shown_length(text, self.drained)];
+            let taken =
+                self.framer.cut(shown, self.drained, &mut frames).map_err(|error| self.malformed(text, error))?;
+            if taken > 0 || self.drained {
+                break taken;
+            }
+            if text.len() >= too_long {
+                let short = self.framer.abbreviate(shown).map_err(|error| self.malformed(text, error))?;
+                let dropped_lines = count_lines(shown) - count_lines(&short.text);
+                let overlong = block.overlong.get_or_insert_with(|| Overlong {
+                    preview: short.is_record.then(|| shown[..PREVIEW_BYTES].to_vec()),
+                    dropped_lines: 0,
+                });
+                overlong.dropped_lines += dropped_lines;
+                self.line += dropped_lines;
+                self.offset += (shown.len() - short.text.len()) as u64;
+                let length = shown.len();
+                text.splice(..length, short.text);
+            }
+            wanted = (2 * text.len()).clamp(size.min(too_long), too_long).max(text.len() + 1);
+        };
+        self.carry.extend_from_slice(&text[taken..]);
+        text.truncate(taken);
+        self.offset += taken as u64;
+        block.is_last = self.drained;
+        if !self.is_lines {
+            let lines = count_lines(text);
+            self.line += lines;
+            block.frames = Some((frames, lines));
+        }
+        Ok(())
+    }
+
+    /// Checks that the file is still the one that was listed.
+    fn is_growing(&self) -> Result<bool> {
+        let Some(size) = self.file.size else { return Ok(false) };
+        let now =
+            InputFile::new(self.file.path.clone(), &fs::metadata(&self.file.path).during("read", &self.file.path)?);
+        if now.identity != self.file.identity || now.size < Some(size) {
+            return Err(self.damaged("it shrank or was replaced while it was being read".into()));
+        }
+        Ok(now.size > Some(size))
+    }
+}
+
+/// Holds back a final CR, whose LF may be yet to come.
+fn shown_length(text: &[u8], at_end: bool) -> usize {
+    text.len() - usize::from(!at_end && text.last() == Some(&b'\r'))
+}

@@ -1,0 +1,8 @@
+//! A job file as TOML with spans, checked against the table of keys. Nothing here knows what a key means.
+
+mod diagnostics;
+pub mod keys;
+mod section;
+
+pub use diagnostics::{Diagnostics, Span, did_you_mean};
+pub use section::{Item, Section, Text};

@@ -1,0 +1,48 @@
+//! From rows to a published folder: formats, compression, parts, the report and the swap.
+
+mod compress;
+mod destination;
+mod format;
+mod parts;
+mod publish;
+pub mod report;
+mod xlsx;
+
+pub use compress::Compression;
+pub use destination::{folder_name, hadoop_part};
+pub use format::{FileFormat, Layout};
+pub use parts::{PartWriter, Parts};
+pub use publish::{Staging, companion, resolve, start_write_back};
+
+use crate::expr::NodeId;
+
+pub struct OutputPlan {
+    pub layout: Layout,
+    pub columns: Vec<NodeId>,
+    /// Text: each row's folder, relative to the output folder.
+    pub folder: Option<NodeId>,
+    /// A number: each row's part.
+    pub part: Option<NodeId>,
+    pub part_count: u32,
+    /// As in Hadoop, parts are named `m` where no reducer ran.
+    pub is_reduced: bool,
+    pub compression: Compression,
+    pub min_rows: u64,
+}
+
+impl OutputPlan {
+    /// Every node that the writer reads from the rows it is given.
+    pub fn inputs(&self) -> Vec<NodeId> {
+        self.columns.iter().copied().chain(self.folder).chain(self.part).collect()
+    }
+
+    /// Relative to the output folder.
+    pub fn part_path(&self, folder: &str, part: u32) -> String {
+        let (slash, task) = (if folder.is_empty() { "" } else { "/" }, if self.is_reduced { 'r' } else { 'm' });
+        format!(
+            "{folder}{slash}part-{task}-{part:05}{}{}",
+            self.layout.format.extension(),
+            self.compression.extension()
+        )
+    }
+}

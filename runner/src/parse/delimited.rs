@@ -1,0 +1,220 @@
+//! Fields by position, between a delimiter or runs of blanks.
+
+use super::{Batch, Declared, Format, Kind, Parsed, Parser, Settings, bare_text, trim_blanks};
+use crate::error::Result;
+use crate::expr::Signature;
+use crate::expr::syntax::FieldPath;
+use crate::job::Section;
+use crate::job::keys::{Key, Shape, key, required};
+use crate::simd::{Isa, WINDOW, Window, for_each_piece, for_each_word, vectorized};
+use crate::value::{Column, Values};
+
+pub const KIND: Kind = Kind { name: "delimited", doc: "Fields by position, with no quoting.", keys: KEYS, configure };
+
+const KEYS: &[Key] = &[
+    key("delimiter", Shape::Text, "Any text. Default: runs of spaces and tabs."),
+    required("fields", Shape::Named(&Shape::Whole), "name = position, from 1, or from the end if negative."),
+];
+
+/// Leaves a mask one bit for the end of the record.
+const REACH: usize = WINDOW - 1;
+
+/// Counted from 0.
+#[derive(Clone, Copy)]
+pub(super) enum Position {
+    FromStart(usize),
+    FromEnd(usize),
+}
+
+impl Position {
+    pub(super) fn declared_in(section: &Section) -> Declared<Self> {
+        Declared::new(section.section("fields").entries().map(|(name, item)| {
+            let position = item.whole().unwrap_or(1);
+            if position == 0 {
+                item.error("positions start at 1; negative ones count from the end");
+            }
+            let steps = position.unsigned_abs().saturating_sub(1) as usize;
+            (name, if position < 0 { Self::FromEnd(steps) } else { Self::FromStart(steps) })
+        }))
+    }
+
+    #[inline(always)]
+    pub(super) fn pick<T: Copy>(self, fields: &[T]) -> Option<T> {
+        match self {
+            Self::FromStart(steps) => fields.get(steps).copied(),
+            Self::FromEnd(steps) => fields.iter().nth_back(steps).copied(),
+        }
+    }
+}
+
+struct Delimited {
+    delimiter: Option<String>,
+    fields: Declared<Position>,
+    trim: bool,
+}
+
+fn configure(section: &Section, settings: &Settings) -> Box<dyn Format> {
+    let delimiter = section.text("delimiter").map(|text| text.value.to_string());
+    match delimiter.as_deref() {
+        Some("") => {
+            section.error("delimiter", "the delimiter is empty\nleave it out to split at runs of spaces and tabs")
+        }
+        Some("\\t") => section.error("delimiter", "this is a backslash and a t\nfor a tab, use double quotes: \"\\t\""),
+        _ => {}
+    }
+    Box::new(Delimited { delimiter, fields: Position::declared_in(section), trim: settings.trim })
+}
+
+impl Format for Delimited {
+    fn names(&self) -> Option<Vec<String>> {
+        self.fields.names()
+    }
+
+    fn request(&mut self, path: &FieldPath) -> Signature {
+        self.fields.request(path);
+        bare_text()
+    }
+
+    fn absence(&self) -> String {
+        let delimiter = self.delimiter.as_ref().map_or("spaces and tabs".into(), |text| format!("{text:?}"));
+        format!("the record has too few fields when split at {delimiter} (parser.delimiter)")
+    }
+
+    fn parser(&self) -> Box<dyn Parser + '_> {
+        Box::new(self)
+    }
+}
+
+/// Where fields start and end within reach of one end of a record.
+#[derive(Clone, Copy)]
+struct Edges {
+    starts: u64,
+    ends: u64,
+}
+
+impl Edges {
+    #[inline(always)]
+    fn around_byte(window: Window<impl Isa>, delimiter: u8) -> Self {
+        let delimiters = window.equal(delimiter);
+        Self { starts: delimiters << 1 | 1, ends: delimiters | (window.valid + 1) }
+    }
+
+    #[inline(always)]
+    fn of_words(window: Window<impl Isa>) -> Self {
+        let letters = !blanks(window) & window.valid;
+        Self { starts: letters & !(letters << 1), ends: !letters & letters << 1 }
+    }
+}
+
+#[inline(always)]
+fn blanks(window: Window<impl Isa>) -> u64 {
+    window.equal(b' ') | window.equal(b'\t')
+}
+
+/// The field, if it lies wholly within reach of the record's start.
+#[inline(always)]
+fn near_start(record: &[u8], steps: usize, edges: impl Fn(&[u8]) -> Edges) -> Option<&[u8]> {
+    let Edges { mut starts, mut ends } = edges(&record[..record.len().min(REACH)]);
+    for _ in 0..steps {
+        (starts, ends) = (starts & starts.wrapping_sub(1), ends & ends.wrapping_sub(1));
+    }
+    let (start, end) = (starts.trailing_zeros() as usize, ends.trailing_zeros() as usize);
+    record.get(start..end).filter(|_| end < REACH)
+}
+
+/// The field, if it lies wholly within reach of the record's end.
+#[inline(always)]
+fn near_end(record: &[u8], steps: usize, edges: impl Fn(&[u8]) -> Edges) -> Option<&[u8]> {
+    let tail = &record[record.len().saturating_sub(REACH)..];
+    let Edges { mut starts, mut ends } = edges(tail);
+    for _ in 0..steps {
+        (starts, ends) = (starts ^ 1 << starts.checked_ilog2()?, ends ^ 1 << ends.checked_ilog2()?);
+    }
+    let (start, end) = (starts.checked_ilog2()? as usize, ends.checked_ilog2()? as usize);
+    tail.get(start..end).filter(|_| start > 0 || tail.len() == record.len())
+}
+
+impl Delimited {
+    /// Fills each column from the ends of its records, and marks the rows where that is not enough.
+    #[inline(always)]
+    fn fill_from_ends<'a>(
+        &self,
+        records: &[&'a [u8]],
+        columns: &mut [&mut [&'a [u8]]],
+        unsettled: &mut [bool],
+        edges: impl Fn(&[u8]) -> Edges + Copy,
+    ) {
+        for (column, position) in columns.iter_mut().zip(&self.fields.requested) {
+            for ((cell, unsettled), record) in column.iter_mut().zip(&mut *unsettled).zip(records) {
+                let field = match *position {
+                    Position::FromStart(steps) => near_start(record, steps, edges),
+                    Position::FromEnd(steps) => near_end(record, steps, edges),
+                };
+                match field {
+                    Some(field) => {
+                        *cell = if self.trim && self.delimiter.is_some() { trim_blanks(field) } else { field }
+                    }
+                    None => *unsettled = true,
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn split<'a>(&self, isa: impl Isa, batch: &Batch<'a>) -> Vec<Column<'a>> {
+        let (records, arena, wanted) = (batch.records, batch.arena, &self.fields.requested);
+        let mut columns: Vec<_> = wanted.iter().map(|_| arena.alloc_slice_fill_copy(records.len(), &[][..])).collect();
+        let unsettled = arena.alloc_slice_fill_copy(records.len(), false);
+        // With many fields, or distant ones, one pass over the whole record is quicker.
+        let steps =
+            wanted.iter().map(|(Position::FromStart(steps) | Position::FromEnd(steps))| steps.saturating_add(2));
+        let is_near = steps.fold(0, usize::saturating_add) <= 24;
+        match self.delimiter.as_ref().map(String::as_bytes) {
+            Some(&[byte]) if is_near => self.fill_from_ends(
+                records,
+                &mut columns,
+                unsettled,
+                #[inline(always)]
+                |text| Edges::around_byte(isa.window(text), byte),
+            ),
+            None if is_near => self.fill_from_ends(
+                records,
+                &mut columns,
+                unsettled,
+                #[inline(always)]
+                |text| Edges::of_words(isa.window(text)),
+            ),
+            _ => unsettled.fill(true),
+        }
+        let mut gaps: Vec<Option<&mut [_]>> = wanted.iter().map(|_| None).collect();
+        let mut fields = Vec::new();
+        let unsettled = if bytemuck::cast_slice::<_, u8>(unsettled).contains(&1) { &*unsettled } else { &[] };
+        for (row, (record, _)) in records.iter().zip(unsettled).enumerate().filter(|(_, (_, unsettled))| **unsettled) {
+            fields.clear();
+            match &self.delimiter {
+                Some(delimiter) => for_each_piece(isa, record, delimiter.as_bytes(), |field| fields.push(field)),
+                None => for_each_word(isa, record, blanks, |start, end| fields.push(&record[start..end])),
+            }
+            for (index, position) in wanted.iter().enumerate() {
+                match position.pick(&fields) {
+                    Some(field) => columns[index][row] = if self.trim { trim_blanks(field) } else { field },
+                    None => {
+                        let gaps = gaps[index].get_or_insert_with(|| arena.alloc_slice_fill_copy(records.len(), None));
+                        gaps[row] = Some(batch.absent[index]);
+                    }
+                }
+            }
+        }
+        let column = |(texts, gaps): (&'a mut [_], Option<&'a mut [_]>)| Column {
+            values: Values::Text(texts),
+            gaps: gaps.map(|gaps| &*gaps),
+        };
+        columns.into_iter().zip(gaps).map(column).collect()
+    }
+}
+
+impl Parser for &Delimited {
+    fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
+        Ok(Parsed::one_row_each(vectorized!(|isa| self.split(isa, batch))))
+    }
+}

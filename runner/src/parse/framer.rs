@@ -1,0 +1,69 @@
+//! Finding where records begin and end, for formats in which a line is not always a record.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::simd::{Isa, WINDOW, vectorized};
+
+pub type Context = Arc<dyn Any + Send + Sync>;
+
+/// Reads one file from start to end. The text that it is shown never ends between a CR and its LF.
+pub trait Framer: Send {
+    /// Notes the whole records at the front of `text`, and returns how many bytes it is done with.
+    /// The rest comes again, with more behind it. At the end of the file it must take everything.
+    fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed>;
+
+    /// Stands in for `text`, of which `cut` took nothing and which is too long to hold.
+    fn abbreviate(&mut self, text: &[u8]) -> Result<Abbreviation, Malformed>;
+}
+
+#[derive(Default)]
+pub struct Frames {
+    /// In order of their starts.
+    pub records: Vec<Range<u32>>,
+    /// Titles, headers and blank rows.
+    pub skipped: u64,
+    pub context: Option<Context>,
+}
+
+impl Frames {
+    #[inline]
+    pub fn push(&mut self, record: Range<usize>) {
+        self.records.push(record.start as u32..record.end as u32);
+    }
+}
+
+/// A few bytes after which `cut` goes on as it would have after the long text.
+pub struct Abbreviation {
+    pub text: Vec<u8>,
+    /// Whether they begin a record, which is then too long.
+    pub is_record: bool,
+}
+
+/// A fault of the whole file.
+pub struct Malformed {
+    pub at: usize,
+    pub problem: String,
+}
+
+/// The number of line ends: LF, CRLF and lone CR.
+pub fn count_lines(text: &[u8]) -> u64 {
+    vectorized!(|isa| {
+        let (mut count, mut after_return) = (0, 0);
+        for at in (0..text.len()).step_by(WINDOW) {
+            let window = isa.window(&text[at..]);
+            let returns = window.equal(b'\r');
+            count += u64::from((returns | window.equal(b'\n') & !(returns << 1 | after_return)).count_ones());
+            after_return = returns >> 63;
+        }
+        count
+    })
+}
+
+/// The length of the first line, without and with its line end; `None` if it has no end.
+#[inline]
+pub fn first_line(text: &[u8]) -> Option<(usize, usize)> {
+    let end = memchr::memchr2(b'\n', b'\r', text)?;
+    Some((end, end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 }))
+}

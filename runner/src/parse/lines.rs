@@ -1,0 +1,32 @@
+//! The record as it is.
+
+use super::{Batch, Format, Kind, Parsed, Parser, bare_text};
+use crate::error::Result;
+use crate::expr::Signature;
+use crate::expr::syntax::FieldPath;
+use crate::value::Column;
+
+pub const KIND: Kind =
+    Kind { name: "lines", doc: "One field, `line`: the whole record.", keys: &[], configure: |_, _| Box::new(Lines) };
+
+struct Lines;
+
+impl Format for Lines {
+    fn names(&self) -> Option<Vec<String>> {
+        Some(vec!["line".into()])
+    }
+
+    fn request(&mut self, _: &FieldPath) -> Signature {
+        bare_text()
+    }
+
+    fn parser(&self) -> Box<dyn Parser> {
+        Box::new(Lines)
+    }
+}
+
+impl Parser for Lines {
+    fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
+        Ok(Parsed::one_row_each(vec![Column::of(batch.records, batch.arena); batch.absent.len()]))
+    }
+}

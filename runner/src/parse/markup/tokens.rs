@@ -1,0 +1,159 @@
+//! Cuts XML or HTML into tags and text.
+
+use crate::simd::{Isa, find};
+
+pub enum Token<'t> {
+    /// The caller reads the rest of the tag with `attributes`.
+    Start(&'t [u8]),
+    End(&'t [u8]),
+    Text(&'t [u8]),
+    CData(&'t [u8]),
+    /// `<!DOCTYPE ..>`, or one declaration inside it, without `<!` and `>`.
+    Declaration(&'t [u8]),
+    /// A comment or a processing instruction.
+    Ignored,
+}
+
+/// The text ends inside a tag, a comment or the like.
+pub struct Unfinished;
+
+/// What opens and closes each construct whose inside is not markup.
+pub const ENCLOSURES: [(&[u8], &[u8]); 3] = [(b"<![CDATA[", b"]]>"), (b"<!--", b"-->"), (b"<?", b"?>")];
+
+pub struct Tokens<'t, I> {
+    isa: I,
+    text: &'t [u8],
+    pub at: usize,
+}
+
+#[inline(always)]
+fn starts_name(byte: u8) -> bool {
+    byte.is_ascii_alphabetic() || matches!(byte, b'_' | b':' | 0x80..)
+}
+
+impl<'t, I: Isa> Tokens<'t, I> {
+    pub fn new(isa: I, text: &'t [u8]) -> Self {
+        Self { isa, text, at: 0 }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, length: usize, then_skip: usize) -> &'t [u8] {
+        let taken = &self.text[self.at..self.at + length];
+        self.at += length + then_skip;
+        taken
+    }
+
+    #[inline(always)]
+    fn take_until(&mut self, byte: u8) -> Result<&'t [u8], Unfinished> {
+        let length = self.isa.position(&self.text[self.at..], |window| window.equal(byte)).ok_or(Unfinished)?;
+        Ok(self.take(length, 1))
+    }
+
+    #[inline(always)]
+    fn name(&mut self) -> Result<&'t [u8], Unfinished> {
+        let ends_name =
+            |byte: u8| byte <= b'>' && (1u64 << byte) & (0x1_ffff_ffff | 1 << b'/' | 1 << b'=' | 1 << b'>') != 0;
+        let length = self.text[self.at..].iter().position(|&byte| ends_name(byte)).ok_or(Unfinished)?;
+        Ok(self.take(length, 0))
+    }
+
+    /// The next byte that is not white space.
+    #[inline(always)]
+    fn peek(&mut self) -> Result<u8, Unfinished> {
+        loop {
+            match *self.text.get(self.at).ok_or(Unfinished)? {
+                ..=b' ' => self.at += 1,
+                byte => return Ok(byte),
+            }
+        }
+    }
+
+    /// `None` at the end of the text.
+    #[inline(always)]
+    pub fn next(&mut self) -> Result<Option<Token<'t>>, Unfinished> {
+        let rest = &self.text[self.at..];
+        Ok(Some(match *rest {
+            [] => return Ok(None),
+            [b'<'] => return Err(Unfinished),
+            [b'<', first, ..] if starts_name(first) => {
+                self.at += 1;
+                Token::Start(self.name()?)
+            }
+            [b'<', b'/', ..] => {
+                self.at += 2;
+                Token::End(self.take_until(b'>')?.trim_ascii())
+            }
+            [b'<', b'!' | b'?', ..] => match ENCLOSURES.iter().position(|(opener, _)| rest.starts_with(opener)) {
+                Some(which) => {
+                    let (opener, closer) = ENCLOSURES[which];
+                    self.at += opener.len();
+                    let length = find(self.isa, &self.text[self.at..], closer).ok_or(Unfinished)?;
+                    let inside = self.take(length, closer.len());
+                    if which == 0 { Token::CData(inside) } else { Token::Ignored }
+                }
+                None => {
+                    self.at += 2;
+                    Token::Declaration(self.take(declaration_length(&rest[2..])?, 1))
+                }
+            },
+            _ => {
+                let length = self.isa.position(&rest[1..], |window| window.equal(b'<'));
+                Token::Text(self.take(length.map_or(rest.len(), |length| length + 1), 0))
+            }
+        }))
+    }
+
+    /// Passes each attribute's name and raw value to `found`. Returns whether the tag closes itself.
+    #[inline(always)]
+    pub fn attributes(&mut self, mut found: impl FnMut(&'t [u8], &'t [u8])) -> Result<bool, Unfinished> {
+        loop {
+            let first = self.peek()?;
+            if matches!(first, b'>' | b'/' | b'=') {
+                let closes_itself = self.text[self.at..].starts_with(b"/>");
+                self.at += 1 + usize::from(closes_itself);
+                if first == b'>' || closes_itself {
+                    return Ok(closes_itself);
+                }
+                continue;
+            }
+            let name = self.name()?;
+            if self.peek()? != b'=' {
+                found(name, &[]);
+                continue;
+            }
+            self.at += 1;
+            let value = match self.peek()? {
+                quote @ (b'"' | b'\'') => {
+                    self.at += 1;
+                    self.take_until(quote)?
+                }
+                _ => {
+                    let rest = &self.text[self.at..];
+                    let length = rest.iter().position(|&byte| byte <= b' ' || byte == b'>').ok_or(Unfinished)?;
+                    self.take(length - usize::from(rest[..=length].ends_with(b"/>")), 0)
+                }
+            };
+            found(name, value);
+        }
+    }
+}
+
+/// Up to the `>` that is outside quotes, comments and the brackets of an internal subset.
+fn declaration_length(text: &[u8]) -> Result<usize, Unfinished> {
+    let (mut at, mut in_subset) = (0, false);
+    loop {
+        let rest = &text[at..];
+        let past =
+            |closer: &[u8]| memchr::memmem::find(&rest[1..], closer).map(|at| 1 + at + closer.len()).ok_or(Unfinished);
+        at += match *rest.first().ok_or(Unfinished)? {
+            b'>' if !in_subset => return Ok(at),
+            quote @ (b'"' | b'\'') => past(&[quote])?,
+            b'<' if rest.starts_with(b"<!--") => past(b"-->")?,
+            bracket @ (b'[' | b']') => {
+                in_subset = bracket == b'[';
+                1
+            }
+            _ => 1,
+        };
+    }
+}

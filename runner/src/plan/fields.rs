@@ -1,0 +1,112 @@
+//! A parser's section, and the fields that expressions ask it for.
+
+use super::{Field, MapPlan};
+use crate::expr::syntax::FieldPath;
+use crate::expr::{BindError, Binder, Bound, NodeId, Place, Scope, Signature};
+use crate::job::{Section, did_you_mean, keys};
+use crate::parse::{self, Format, Settings};
+use crate::value::NumberMarks;
+
+pub struct Fields {
+    format: Box<dyn Format>,
+    /// False if the parser is unknown, so that nothing can be said about its fields.
+    is_known: bool,
+    all_optional: bool,
+    optional: Vec<String>,
+    marks: NumberMarks,
+    requested: Vec<(FieldPath, Field)>,
+    places: Vec<(Place, NodeId)>,
+}
+
+impl Fields {
+    pub fn new(section: &Section, binder: &Binder) -> Self {
+        let found = parse::find_kind(section.text("kind").map_or("lines", |kind| kind.value));
+        let kind = found.inspect_err(|message| section.error("kind", message)).ok();
+        kind.into_iter().for_each(|kind| section.check(&[keys::PARSER, kind.keys]));
+        let settings = Settings { trim: section.flag("trim").unwrap_or(true), zone: binder.zone.clone() };
+        let format = (kind.unwrap_or(&parse::KINDS[0]).configure)(section, &settings);
+        let optional = section.texts("optional");
+        for (text, names) in optional.iter().zip(std::iter::repeat(format.names().filter(|_| kind.is_some()))) {
+            if let Some(names) = names.filter(|names| !names.iter().any(|name| name == text.value)) {
+                text.error(format!("unknown field `{}`{}", text.value, did_you_mean(text.value, names)));
+            }
+        }
+        Self {
+            format,
+            is_known: kind.is_some(),
+            all_optional: section.flag("optional") == Some(true),
+            optional: optional.iter().map(|text| text.value.into()).collect(),
+            marks: number_marks(section),
+            requested: Vec::new(),
+            places: Vec::new(),
+        }
+    }
+
+    /// The names that are known to be fields.
+    pub fn names(&self) -> Vec<String> {
+        self.format.names().unwrap_or_else(|| self.requested.iter().map(|(path, _)| path.to_string()).collect())
+    }
+
+    /// `others` are further names to offer if there is no such field.
+    pub fn request(&mut self, binder: &mut Binder, path: &FieldPath, others: &[&str]) -> Bound {
+        let name = path.to_string();
+        let is_same =
+            |known: &FieldPath| if self.format.has_nested_fields() { known == path } else { known.to_string() == name };
+        if let Some((_, field)) = self.requested.iter().find(|(known, _)| is_same(known)) {
+            return Ok(field.node);
+        }
+        if !self.is_known {
+            return Err(BindError::Reported);
+        }
+        if let Some(names) = self.format.names().filter(|names| !names.contains(&name)) {
+            let help = did_you_mean(&name, names.iter().map(String::as_str).chain(others.iter().copied()));
+            return Err(format!("unknown field `{name}`{help}").into());
+        }
+        let covers = |listed: &String| {
+            name.strip_prefix(listed).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        let is_optional = self.all_optional || self.optional.iter().any(covers);
+        let signature = self.format.request(path);
+        let node = binder.input(&name, Signature { nullable: signature.nullable || is_optional, ..signature });
+        binder.marks.insert(node, self.marks.clone());
+        self.requested.push((path.clone(), Field { node, is_optional }));
+        Ok(node)
+    }
+
+    pub fn into_map(self, explodes: Vec<(NodeId, NodeId)>, filters: Vec<NodeId>, checks: Vec<NodeId>) -> MapPlan {
+        let fields = self.requested.into_iter().map(|(_, field)| field).collect();
+        MapPlan { format: self.format, fields, places: self.places, explodes, filters, checks }
+    }
+}
+
+impl Scope for Fields {
+    fn name(&mut self, binder: &mut Binder, path: &FieldPath) -> Bound {
+        self.request(binder, path, &[])
+    }
+
+    fn takes_index(&self, _: &FieldPath) -> bool {
+        self.format.has_nested_fields()
+    }
+
+    fn place(&mut self, binder: &mut Binder, place: Place) -> Bound {
+        Ok(self.places.iter().find(|(known, _)| *known == place).map(|&(_, node)| node).unwrap_or_else(|| {
+            let label = if place == Place::Record { "record()" } else { "the file" };
+            let node = binder.input(label, Signature::piece_of_text());
+            binder.marks.insert(node, self.marks.clone());
+            self.places.push((place, node));
+            node
+        }))
+    }
+}
+
+fn number_marks(section: &Section) -> NumberMarks {
+    let decimal = if section.text("decimal").is_some_and(|mark| mark.value == ",") { b',' } else { b'.' };
+    let thousands = section.text("thousands").map_or("", |mark| mark.value);
+    if thousands.chars().count() > 1 || thousands.bytes().any(|byte| byte == decimal || byte.is_ascii_alphanumeric()) {
+        section.error(
+            "thousands",
+            "`thousands` must be one mark, and not the decimal mark\nfor 1.234,5 set decimal = \",\" too",
+        );
+    }
+    NumberMarks { decimal, thousands: thousands.into() }
+}

@@ -1,0 +1,78 @@
+//! `[input]`.
+
+use encoding_rs::Encoding;
+use jiff::civil::Date;
+
+use super::{Context, Template};
+use crate::error::{Error, Result};
+use crate::expr::pattern;
+use crate::input::{Pattern, ReadSettings};
+use crate::job::{Section, did_you_mean};
+
+const LARGEST_MAX_RECORD: u64 = 512 << 20;
+
+pub struct InputPlan {
+    pub globs: Vec<Template>,
+    pub allow_missing: bool,
+    pub settings: ReadSettings,
+}
+
+impl InputPlan {
+    pub fn patterns(&self, date: Date) -> Result<Vec<Pattern>> {
+        let each: Result<Vec<_>, _> = self.globs.iter().map(|glob| glob.patterns(date)).collect();
+        Ok(each.map_err(Error::Usage)?.concat())
+    }
+}
+
+/// `replacements` are patterns from the command line.
+pub fn plan(section: &Section, context: &Context, replacements: &[String]) -> Result<InputPlan> {
+    let mut globs = Vec::new();
+    for text in section.texts("glob").into_iter().filter(|_| replacements.is_empty()) {
+        let template = Template::parse(text.value, &context.folder, context);
+        globs.extend(
+            template
+                .and_then(|glob| glob.patterns(Date::default()).map(|_| glob))
+                .map_err(|message| text.error(message)),
+        );
+    }
+    if section.get("glob").is_some_and(|glob| glob.list().is_empty()) {
+        section.error("glob", "there must be at least one pattern");
+    }
+    let defaults = ReadSettings::default();
+    let settings = ReadSettings {
+        encoding: encoding(section),
+        skip_lines: section.count("skip_lines").unwrap_or(0),
+        comments: section.texts("comment").iter().map(|prefix| prefix.value.into()).collect(),
+        record_start: section
+            .text("record_start")
+            .and_then(|text| pattern::compile(text.value).map_err(|message| text.error(message)).ok()),
+        keep_blank: section.flag("keep_blank").unwrap_or(false),
+        max_record: max_record(section).unwrap_or(defaults.max_record),
+    };
+    if settings.comments.iter().any(String::is_empty) {
+        section.error("comment", "an empty prefix would make every line a comment");
+    }
+    for text in replacements {
+        globs.push(Template::from_command_line("--input", text, context)?);
+    }
+    Ok(InputPlan { globs, allow_missing: section.flag("allow_missing").unwrap_or(false), settings })
+}
+
+fn encoding(section: &Section) -> Option<&'static Encoding> {
+    let label = section.text("encoding").map_or("utf-8", |label| label.value);
+    let encoding = Encoding::for_label_no_replacement(label.as_bytes());
+    if encoding.is_none() && label != "bytes" {
+        let usual = ["utf-8", "utf-16le", "latin1", "windows-1251", "gbk", "big5", "shift_jis", "euc-kr", "bytes"];
+        section.error("encoding", format!("unknown encoding `{label}`{}", did_you_mean(label, usual)));
+    }
+    encoding
+}
+
+fn max_record(section: &Section) -> Option<usize> {
+    let parsed = |text: &str| text.parse::<bytesize::ByteSize>().map_or(0, |size| size.as_u64());
+    let bytes = section.count("max_record").or(section.text("max_record").map(|text| parsed(text.value)))?;
+    if !(1..=LARGEST_MAX_RECORD).contains(&bytes) {
+        section.error("max_record", "`max_record` must be a size such as \"16MiB\", of at most 512MiB");
+    }
+    Some(bytes as usize)
+}

@@ -1,0 +1,156 @@
+//! `[[lookup]]`: a table's own small plan, and the nodes that probe it.
+
+use super::clauses::{self, Named};
+use super::fields::Fields;
+use super::rows::Lazy;
+use super::{Context, InputPlan, MapPlan, input};
+use crate::expr::syntax::FieldPath;
+use crate::expr::{Binder, Bound, Miss, NodeId, Op, Signature};
+use crate::job::Section;
+use crate::reduce::{Form, Slot, decode, encode};
+use crate::value::{Column, Gap, Type, Values};
+
+pub struct LookupPlan {
+    pub name: String,
+    pub input: InputPlan,
+    pub map: MapPlan,
+    /// The encoded key and the encoded row.
+    pub key: NodeId,
+    pub row: NodeId,
+    /// The key as a message shows it.
+    pub key_text: NodeId,
+}
+
+pub struct Lookup<'j> {
+    pub name: String,
+    pub section: Section<'j>,
+    pub fields: Fields,
+    pub found: Lazy,
+    input: Option<InputPlan>,
+    /// The table's encoded key, and that key as text.
+    key: Option<(NodeId, NodeId)>,
+    /// The table's fields that the job uses.
+    row: Vec<Slot>,
+}
+
+impl<'j> Lookup<'j> {
+    pub fn read_all(sections: &[Section<'j>], context: &Context) -> Vec<Self> {
+        let mut lookups: Vec<Self> = Vec::new();
+        for section in sections {
+            let name = section.text("name").map_or("", |name| name.value).to_string();
+            if lookups.iter().any(|known| known.name == name) {
+                section.error("name", format!("there are two lookups named `{name}`"));
+            }
+            let (fields, input) =
+                (Fields::new(&section.section("parser"), &context.binder), input::plan(section, context, &[]).ok());
+            lookups.push(Self {
+                name,
+                section: section.clone(),
+                fields,
+                found: Lazy::Unbound,
+                input,
+                key: None,
+                row: Vec::new(),
+            });
+        }
+        lookups
+    }
+
+    fn unmatched(&self) -> &str {
+        self.section.text("unmatched").map_or("reject", |choice| choice.value)
+    }
+
+    /// The node for the encoded row whose key equals `on`.
+    pub fn join(&mut self, table: usize, on: &[Named], binder: &mut Binder) -> Option<NodeId> {
+        let key = clauses::columns(&self.section.texts("key"), &mut self.fields, binder);
+        if key.len() != on.len() {
+            self.section.error("on", "`key` and `on` must have the same number of expressions");
+        }
+        let (mut table_side, mut record_side) = (Vec::new(), Vec::new());
+        for ((key, on), text) in key.iter().zip(on).zip(self.section.texts("on")) {
+            let pair = [key.node?, on.node?];
+            let converted =
+                clauses::reported(text, binder.common_type(&pair).and_then(|kind| binder.convert_all(&pair, &kind)))?;
+            table_side.push(converted[0]);
+            record_side.push(converted[1]);
+        }
+        self.key = Some((encoded_key(&table_side, binder), joined(&table_side, binder)?));
+        let probe = encoded_key(&record_side, binder);
+        let found =
+            binder.node(&format!("lookup {table}"), Op::Lookup(table), &[probe], Signature::of(Type::Text).or_null());
+        if self.unmatched() != "reject" {
+            return Some(found);
+        }
+        let shown = joined(&record_side, binder)?;
+        Some(binder.labelled(&format!("lookup {}", self.name), |binder| {
+            binder.apply("matched", &[shown, found], Signature::of(Type::Text), |call| {
+                let problem = Miss::Bad("has no match; unmatched = \"filter\" or \"null\" allows that");
+                let gaps =
+                    call.args[1].gaps.map(|gaps| {
+                        let each = gaps.iter().enumerate();
+                        &*call.arena.alloc_slice_fill_iter(each.map(|(row, gap)| {
+                            if let Some(Gap::Null) = gap { Some(call.gap(row, problem)) } else { *gap }
+                        }))
+                    });
+                Column { gaps, ..call.args[1] }
+            })
+        }))
+    }
+
+    /// Rejects or drops the rows that have no match, once `where` has had its say.
+    pub fn enforce(&self, found: NodeId, filters: &mut Vec<NodeId>, checks: &mut Vec<NodeId>, binder: &mut Binder) {
+        if self.unmatched() == "filter" {
+            let is_missing = binder.is_null(found);
+            filters.extend(binder.not(is_missing).ok());
+        }
+        checks.push(found);
+    }
+
+    pub fn field(&mut self, found: NodeId, path: &FieldPath, binder: &mut Binder) -> Bound {
+        let node = self.fields.request(binder, path, &[])?;
+        let signature = binder.signature(node).clone();
+        let position = self.row.iter().position(|slot| slot.node == node).unwrap_or_else(|| {
+            self.row.push(Slot { node, signature: signature.clone(), form: Form::Exact });
+            self.row.len() - 1
+        });
+        let slots = self.row[..=position].to_vec();
+        let fetched = binder.apply(&format!("field {position}"), &[found], signature, move |call| {
+            let (all, is_found) = (call.texts(0), |&row: &usize| call.args[0].gap(row).is_none());
+            let mut rows: Vec<&[u8]> = (0..call.rows).filter(is_found).map(|row| all[row]).collect();
+            let columns: Vec<Column> = slots.iter().map(|slot| decode(slot, &mut rows, call.arena)).collect();
+            if rows.len() == call.rows {
+                return columns[position];
+            }
+            let mut values = (0..rows.len()).map(|index| columns[position].get(index));
+            let cells = (0..call.rows)
+                .map(|row| call.args[0].gap(row).map_or_else(|| values.next().unwrap_or(Err(Gap::Null)), Err));
+            Column::collect(&slots[position].signature.kind, cells, call.arena)
+        });
+        binder.marks.insert(fetched, binder.marks_of(node));
+        Ok(fetched)
+    }
+
+    pub fn finish(self, binder: &mut Binder) -> Option<LookupPlan> {
+        let (fields, slots): (Vec<NodeId>, _) = (self.row.iter().map(|slot| slot.node).collect(), self.row);
+        let row = binder.apply("row", &fields, Signature::of(Type::Text), move |call| {
+            Column::of(encode(&slots, call.args, call.rows, call.arena), call.arena)
+        });
+        let (key, key_text) = self.key?;
+        let map = self.fields.into_map(Vec::new(), Vec::new(), [vec![key], fields].concat());
+        Some(LookupPlan { name: self.name, input: self.input?, map, key, row, key_text })
+    }
+}
+
+/// Null, which matches nothing, if any part is.
+fn encoded_key(parts: &[NodeId], binder: &mut Binder) -> NodeId {
+    let slot =
+        |&node: &NodeId| Slot { node, signature: Signature::of(binder.kind(node).clone()), form: Form::Ascending };
+    let slots = super::stage::with_raw_end(parts.iter().map(slot).collect());
+    binder.apply("key", parts, Signature::of(Type::Text), move |call| {
+        call.spread(Values::Text(encode(&slots, call.args, call.rows, call.arena)))
+    })
+}
+
+fn joined(parts: &[NodeId], binder: &mut Binder) -> Option<NodeId> {
+    super::partition::join_as_text(parts, ", ", binder).ok()
+}

@@ -1,0 +1,170 @@
+//! Turns a job file into a checked, typed plan that never changes. It reads no input.
+
+mod aggregates;
+mod clauses;
+mod counters;
+mod dates;
+mod fields;
+mod input;
+mod lookup;
+mod output;
+mod parameters;
+mod partition;
+mod reducer;
+mod rows;
+mod stage;
+mod template;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use aggregates::AGGREGATES;
+pub use counters::{Budget, Counter, Counting};
+pub use dates::Dates;
+pub use input::InputPlan;
+use jiff::tz::TimeZone;
+pub use lookup::LookupPlan;
+pub use reducer::REDUCERS;
+pub use template::Template;
+use toml::de::DeTable;
+
+use crate::error::{Error, Result};
+use crate::expr::{Binder, NodeId, Place, Program};
+use crate::job::{Diagnostics, Section, keys};
+use crate::output::OutputPlan;
+use crate::parse::Format;
+use crate::plugin::Plugins;
+use crate::reduce::Stage;
+
+const MAX_JOB_BYTES: u64 = 1 << 20;
+
+pub struct Plan {
+    /// The job file's name without `.toml`.
+    pub name: String,
+    pub zone: TimeZone,
+    pub dates: Option<Dates>,
+    pub plugins: Arc<Plugins>,
+    pub program: Program,
+    pub lookups: Vec<LookupPlan>,
+    pub input: InputPlan,
+    pub map: MapPlan,
+    pub counters: Vec<Counter>,
+    pub budget: Budget,
+    /// The reducer, if any, then the output's order, if any.
+    pub stages: Vec<Stage>,
+    /// Whether the reducer gives one row even from no input.
+    pub totals_everything: bool,
+    pub output: OutputPlan,
+    pub output_dir: Template,
+}
+
+/// From a record to its rows.
+pub struct MapPlan {
+    pub format: Box<dyn Format>,
+    /// One per column of the parser.
+    pub fields: Vec<Field>,
+    pub places: Vec<(Place, NodeId)>,
+    /// Each list, and the input that takes its items.
+    pub explodes: Vec<(NodeId, NodeId)>,
+    /// Conditions, in the order in which they drop rows.
+    pub filters: Vec<NodeId>,
+    /// A fault in any of these makes a row's record bad.
+    pub checks: Vec<NodeId>,
+}
+
+pub struct Field {
+    pub node: NodeId,
+    pub is_optional: bool,
+}
+
+/// What the command line changes in a job.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    /// Relative to the working directory.
+    pub inputs: Vec<String>,
+    pub output: Option<String>,
+    pub parameters: Vec<(String, String)>,
+}
+
+impl Plan {
+    pub fn load(path: &Path, overrides: &Overrides) -> Result<Self> {
+        let unreadable = |problem: String| Error::Usage(format!("cannot read the job {}: {problem}", path.display()));
+        let mut source = String::new();
+        let read = |file| std::io::Read::read_to_string(&mut std::io::Read::take(file, MAX_JOB_BYTES + 1), &mut source);
+        if std::fs::File::open(path).and_then(read).map_err(|error| unreadable(error.to_string()))? as u64
+            > MAX_JOB_BYTES
+        {
+            return Err(unreadable("it is larger than 1 MiB".into()));
+        }
+        Self::from_source(path, source.trim_start_matches('\u{feff}'), overrides)
+    }
+
+    /// `path` names the job in messages, and its folder is where relative paths start.
+    pub fn from_source(path: &Path, source: &str, overrides: &Overrides) -> Result<Self> {
+        let diagnostics = Diagnostics::new(path.display().to_string(), source);
+        let (table, errors) = DeTable::parse_recoverable(source);
+        for error in errors {
+            diagnostics.error(error.span().unwrap_or(0..0), error.message());
+        }
+        diagnostics.finish()?;
+        let root = Section::root(table.get_ref(), &diagnostics);
+        root.check(&[keys::JOB]);
+        let plan = compile(path, &root, overrides);
+        diagnostics.finish()?;
+        plan
+    }
+}
+
+/// What the parts of a job are compiled against.
+struct Context<'c> {
+    binder: Binder,
+    plugins: Arc<Plugins>,
+    folder: PathBuf,
+    parameters: parameters::Parameters,
+    is_dated: bool,
+    overrides: &'c Overrides,
+}
+
+/// Goes on past each mistake, so what it returns is sound only if none was reported.
+fn compile(path: &Path, root: &Section, overrides: &Overrides) -> Result<Plan> {
+    let zone = dates::zone(root);
+    let dates = Dates::read(&root.section("dates"), &zone);
+    let mut binder = Binder::new(zone.clone());
+    let parameters = parameters::bind(&root.section("params"), overrides, dates.is_some(), &mut binder);
+    let folder = std::path::absolute(path).ok().and_then(|path| path.parent().map(PathBuf::from)).unwrap_or_default();
+    let plugins = Arc::new(Plugins::load(root, &folder, &mut binder));
+    let mut context =
+        Context { binder, plugins, folder, parameters: parameters.0, is_dated: dates.is_some(), overrides };
+
+    let input = input::plan(&root.section("input"), &context, &overrides.inputs);
+    let output_dir = output::folder(&root.section("output"), &context);
+    let mut scope = rows::RowScope::new(root, &context);
+    let binder = &mut context.binder;
+    let row = scope.bind_map(&root.section("map"), binder);
+    let counters = counters::bind(&root.sections("counter"), &mut scope, binder);
+    let reduced = reducer::bind(root, &row, &mut scope, binder);
+    let (output, order) = output::plan(&root.section("output"), &reduced, binder);
+
+    let stages: Vec<Stage> = reduced.stage.into_iter().chain(order).collect();
+    let mut checks = row.checks;
+    checks.extend(stages.first().map_or_else(|| output.inputs(), Stage::inputs));
+    checks.extend(counters.iter().flat_map(Counter::inputs));
+    let (map, lookups) = scope.finish(row.filters, checks, binder);
+    parameters.1?;
+    Ok(Plan {
+        name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        zone,
+        dates,
+        lookups,
+        input: input?,
+        map,
+        counters,
+        budget: Budget::read(&root.section("bad_records")),
+        stages,
+        totals_everything: reduced.totals_everything,
+        output,
+        output_dir: output_dir?,
+        plugins: context.plugins,
+        program: context.binder.program,
+    })
+}

@@ -1,0 +1,183 @@
+//! `[reduce]`. The short kinds are spelled out as aggregates or as a sort.
+
+use super::aggregates::{AGGREGATES, Grouping};
+use super::clauses::{self, ColumnScope, Named, Order, nodes};
+use super::partition::{self, Destination};
+use super::rows::{Row, RowScope};
+use super::stage;
+use crate::expr::functions::{check_arity, name_in};
+use crate::expr::syntax::{Ast, FieldPath, Form};
+use crate::expr::{Binder, Bound, NodeId, Scope};
+use crate::job::{Section, did_you_mean, keys};
+use crate::reduce::Stage;
+
+pub const REDUCERS: [(&str, &str); 10] = [
+    ("none", "Every row, in input order."),
+    ("sort", "Every row, sorted by key."),
+    ("distinct", "Each different row once, sorted by all its columns."),
+    ("count", "The key and `count`, its number of rows."),
+    ("sum", "The key and the sum of each value."),
+    ("min", "The key and the least of each value."),
+    ("max", "The key and the greatest of each value."),
+    ("mean", "The key and the mean of each value."),
+    ("top", "The first `limit` rows of each key, by `order_by`."),
+    ("aggregate", "The key and `columns`, which are expressions over aggregates."),
+];
+
+/// The rows that the reducer gives.
+pub struct Reduced {
+    pub stage: Option<Stage>,
+    /// The key's come first.
+    pub columns: Vec<Named>,
+    pub key_count: usize,
+    pub destination: Destination,
+    pub totals_everything: bool,
+}
+
+pub fn bind(root: &Section, row: &Row, scope: &mut RowScope, binder: &mut Binder) -> Reduced {
+    let section = root.section("reduce");
+    let kind = checked_kind(&section, &root.section("map"), row);
+    let keys = nodes(&row.keys);
+    let mut columns = [&row.keys[..], &row.values[..]].concat();
+    if kind == "distinct" {
+        columns.iter_mut().for_each(|column| column.node = column.node.and_then(|node| binder.settled(node).ok()));
+    }
+    scope.prefers_columns = true;
+    let orders = clauses::orders(&section.texts("order_by"), &keys, scope, binder);
+    let destination =
+        partition::bind(&root.section("partition"), &keys, !matches!(kind, "none" | "sort"), scope, binder);
+    scope.prefers_columns = false;
+
+    let group = [destination.nodes(), if kind == "distinct" { nodes(&columns) } else { keys.clone() }].concat();
+    let having = section.texts("having");
+    let stage = match kind {
+        "none" => None,
+        "sort" | "top" => {
+            let limit = (kind == "top").then(|| section.count("limit").unwrap_or(1));
+            let having = clauses::conditions(&having, &mut ColumnScope(&columns), binder);
+            Some(Stage { having, ..stage::sorting(&group, &orders, limit, &nodes(&columns), binder) })
+        }
+        _ => {
+            let key_count = if kind == "distinct" { columns.len() } else { row.keys.len() };
+            let mut groups = GroupScope::new(group, orders, &columns[..key_count], scope, binder);
+            groups.add_columns(kind, &section, &row.values, binder);
+            let having = clauses::conditions(&having, &mut groups, binder);
+            columns = groups.columns;
+            Some(Stage { having, ..groups.grouping.into_stage(binder) })
+        }
+    };
+    let totals_everything = row.keys.is_empty() && !matches!(kind, "none" | "sort" | "top" | "distinct");
+    Reduced { stage, columns, key_count: row.keys.len(), destination, totals_everything }
+}
+
+fn checked_kind<'j>(section: &Section<'j>, map: &Section, row: &Row) -> &'j str {
+    section.check(&[keys::REDUCE]);
+    let kind = section.text("kind").map_or("none", |kind| kind.value);
+    if !REDUCERS.iter().any(|(name, _)| *name == kind) {
+        section
+            .error("kind", format!("unknown reducer `{kind}`{}", did_you_mean(kind, REDUCERS.map(|(name, _)| name))));
+        return if section.get("columns").is_some() { "aggregate" } else { "count" };
+    }
+    let takes = |key: &str| match key {
+        "columns" => kind == "aggregate",
+        "limit" => kind == "top",
+        "order_by" => matches!(kind, "sort" | "top" | "aggregate"),
+        _ => kind != "none",
+    };
+    for key in
+        ["columns", "limit", "order_by", "having"].into_iter().filter(|key| section.get(key).is_some() && !takes(key))
+    {
+        section.error(
+            key,
+            format!("the reducer `{kind}` takes no `{key}`\n[output] has `order_by` and `limit` for whole parts"),
+        );
+    }
+    for (needy, key) in [("top", "order_by"), ("aggregate", "columns")] {
+        if kind == needy && section.items(key).is_empty() {
+            section.error("kind", format!("the reducer `{kind}` needs `{key}`"));
+        }
+    }
+    match (kind, row.keys.is_empty(), row.values.is_empty()) {
+        _ if !map.exists() => {}
+        ("count" | "aggregate", _, false) => map.error("value", format!("the reducer `{kind}` takes no `value`")),
+        ("sum" | "min" | "max" | "mean", _, true) => {
+            map.error("value", format!("the reducer `{kind}` needs a `value`"))
+        }
+        ("none" | "sort" | "top" | "distinct", true, true) => map.error("key", "[map] needs a `key` or a `value`"),
+        _ => {}
+    }
+    kind
+}
+
+/// The names of a group: its key, its aggregates, and the columns so far.
+struct GroupScope<'s, 'j> {
+    rows: &'s mut RowScope<'j>,
+    grouping: Grouping,
+    columns: Vec<Named>,
+    /// Each key as the rows have it, and as the group does.
+    keys: Vec<(NodeId, NodeId)>,
+}
+
+impl<'s, 'j> GroupScope<'s, 'j> {
+    fn new(
+        group: Vec<NodeId>,
+        orders: Vec<Order>,
+        keys: &[Named],
+        rows: &'s mut RowScope<'j>,
+        binder: &mut Binder,
+    ) -> Self {
+        let mut scope = Self { rows, grouping: Grouping::new(group, orders), columns: keys.to_vec(), keys: Vec::new() };
+        for node in scope.columns.iter_mut().filter_map(|column| column.node.as_mut()) {
+            let key = std::mem::replace(node, scope.grouping.key_column(*node, binder));
+            scope.keys.push((key, *node));
+        }
+        scope
+    }
+
+    fn add_columns(&mut self, kind: &str, section: &Section, values: &[Named], binder: &mut Binder) {
+        if kind == "count" {
+            self.columns.push(Named { name: "count".into(), node: self.grouping.count(&[], binder).ok() });
+        } else if let Some(aggregate) = AGGREGATES.iter().find(|aggregate| name_in(aggregate.usage) == kind) {
+            for Named { name, node } in values {
+                let bound = node.map(|node| {
+                    binder.labelled(&format!("{kind}({name})"), |binder| {
+                        (aggregate.bind)(&mut self.grouping, &[node], binder)
+                    })
+                });
+                let node = bound.zip(section.text("kind")).and_then(|(bound, text)| clauses::reported(text, bound));
+                self.columns.push(Named { name: name.clone(), node });
+            }
+        }
+        for text in section.texts("columns") {
+            let column = clauses::columns(&[text], self, binder);
+            self.columns.extend(column);
+        }
+    }
+}
+
+impl Scope for GroupScope<'_, '_> {
+    fn name(&mut self, binder: &mut Binder, path: &FieldPath) -> Bound {
+        ColumnScope(&self.columns).name(binder, path).or_else(|unknown| match self.rows.name(binder, path) {
+            Ok(node) => self.keys.iter().find(|(key, _)| *key == node).map(|&(_, column)| column).ok_or_else(|| {
+                format!("`{path}` is not a column of the reduced row\nadd it to the key, or use an aggregate such as first({path})").into()
+            }),
+            Err(_) => Err(unknown),
+        })
+    }
+
+    fn intercept(&mut self, binder: &mut Binder, source: &str, ast: &Ast) -> Option<Bound> {
+        if let Some(column) = ColumnScope(&self.columns).intercept(binder, source, ast) {
+            return Some(column);
+        }
+        let Form::Call(name) = &ast.form else { return None };
+        let Some(aggregate) = AGGREGATES.iter().find(|aggregate| name_in(aggregate.usage) == name) else {
+            let names = AGGREGATES.iter().map(|aggregate| name_in(aggregate.usage));
+            return binder.check_function(name, names).err().map(Err);
+        };
+        Some(check_arity(aggregate.usage, ast.operands.len()).and_then(|()| {
+            let args: Result<Vec<_>, _> =
+                ast.operands.iter().map(|operand| binder.bind(self.rows, source, operand)).collect();
+            (aggregate.bind)(&mut self.grouping, &args?, binder)
+        }))
+    }
+}

@@ -1,0 +1,209 @@
+//! `[map]`, and the names that expressions over a record's rows may use.
+
+use std::rc::Rc;
+
+use super::clauses::{self, Named, find_column};
+use super::fields::Fields;
+use super::lookup::{Lookup, LookupPlan};
+use super::{Context, MapPlan};
+use crate::expr::syntax::{Ast, FieldPath, Step, Suffix};
+use crate::expr::{BindError, Binder, Bound, Firmness, Miss, NodeId, Op, Place, Scope, Signature};
+use crate::job::{Section, Text};
+use crate::value::{Builder, Gap, Type};
+
+pub struct Row {
+    pub keys: Vec<Named>,
+    pub values: Vec<Named>,
+    pub filters: Vec<NodeId>,
+    pub checks: Vec<NodeId>,
+}
+
+pub struct RowScope<'j> {
+    fields: Fields,
+    definitions: Vec<Definition<'j>>,
+    pub(super) lookups: Vec<Lookup<'j>>,
+    explodes: Vec<(NodeId, NodeId)>,
+    columns: Vec<Named>,
+    /// Whether a column hides a field of the same name.
+    pub prefers_columns: bool,
+}
+
+/// A name from `let` or `explode`.
+struct Definition<'j> {
+    name: String,
+    text: Text<'j>,
+    ast: Rc<Ast>,
+    is_explode: bool,
+    state: Lazy,
+}
+
+/// Names may use one another in any order, so each is bound when it is first needed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lazy {
+    Unbound,
+    Binding,
+    Bound(Option<NodeId>),
+}
+
+impl<'j> RowScope<'j> {
+    pub fn new(root: &Section<'j>, context: &Context) -> Self {
+        let mut definitions: Vec<Definition> = Vec::new();
+        for (key, is_explode) in [("explode", true), ("let", false)] {
+            for text in root.section("map").texts(key) {
+                let Some(clause) = clauses::parse(text, Suffix::Alias) else { continue };
+                match clause.alias {
+                    None => text.error(format!("`{key}` needs a name\nwrite \"{} as name\"", text.value.trim())),
+                    Some(name) if definitions.iter().any(|known| known.name == name) => {
+                        text.error(format!("`{name}` is defined twice"))
+                    }
+                    Some(name) => definitions.push(Definition {
+                        name,
+                        text,
+                        ast: Rc::new(clause.ast),
+                        is_explode,
+                        state: Lazy::Unbound,
+                    }),
+                }
+            }
+        }
+        Self {
+            fields: Fields::new(&root.section("parser"), &context.binder),
+            definitions,
+            lookups: Lookup::read_all(&root.sections("lookup"), context),
+            explodes: Vec::new(),
+            columns: Vec::new(),
+            prefers_columns: false,
+        }
+    }
+
+    pub fn bind_map(&mut self, section: &Section<'j>, binder: &mut Binder) -> Row {
+        (0..self.definitions.len()).for_each(|index| _ = self.definition(index, binder));
+        let mut filters = clauses::conditions(&section.texts("where"), self, binder);
+        let mut checks = Vec::new();
+        for index in 0..self.lookups.len() {
+            if let Ok(found) = self.looked_up(index, binder) {
+                self.lookups[index].enforce(found, &mut filters, &mut checks, binder);
+            }
+        }
+        for text in section.texts("require") {
+            let condition = clauses::typed(text, &Type::Bool, self, binder);
+            checks.extend(
+                condition.map(|condition| binder.labelled(text.value, |binder| requirement(condition, binder))),
+            );
+        }
+        let mut keys = clauses::columns(&section.texts("key"), self, binder);
+        keys.iter_mut().for_each(|key| key.node = key.node.and_then(|node| binder.settled(node).ok()));
+        let values = clauses::columns(&section.texts("value"), self, binder);
+        self.columns = [&keys[..], &values[..]].concat();
+        checks.extend(clauses::nodes(&self.columns));
+        Row { keys, values, filters, checks }
+    }
+
+    fn definition(&mut self, index: usize, binder: &mut Binder) -> Bound {
+        if self.definitions[index].state == Lazy::Unbound {
+            self.definitions[index].state = Lazy::Binding;
+            let Definition { text, is_explode, .. } = self.definitions[index];
+            let ast = self.definitions[index].ast.clone();
+            let mut bound = binder.bind(self, text.value, &ast);
+            if is_explode {
+                bound = bound.and_then(|list| binder.convert_to_list(list)).map(|list| {
+                    let item = Signature { firmness: Firmness::Bare, ..binder.item_signature(list) };
+                    let node = binder.input(&self.definitions[index].name, item);
+                    binder.marks.insert(node, binder.marks_of(list));
+                    self.explodes.push((list, node));
+                    node
+                });
+            }
+            self.definitions[index].state = Lazy::Bound(clauses::reported(text, bound));
+        }
+        if let Lazy::Bound(Some(node)) = self.definitions[index].state { Ok(node) } else { Err(BindError::Reported) }
+    }
+
+    /// The node for the table's row that matches.
+    fn looked_up(&mut self, index: usize, binder: &mut Binder) -> Bound {
+        match self.lookups[index].found {
+            Lazy::Unbound => {
+                self.lookups[index].found = Lazy::Binding;
+                let on = clauses::columns(&self.lookups[index].section.texts("on"), self, binder);
+                let found = self.lookups[index].join(index, &on, binder);
+                self.lookups[index].found = Lazy::Bound(found);
+                found.ok_or(BindError::Reported)
+            }
+            Lazy::Binding => Err("a lookup's `on` cannot use the lookup's own fields".into()),
+            Lazy::Bound(found) => found.ok_or(BindError::Reported),
+        }
+    }
+
+    /// In `lower(name) as name`, the inner name is the field.
+    fn find_definition(&self, name: &str) -> Option<usize> {
+        self.definitions.iter().position(|each| each.name == name && each.state != Lazy::Binding)
+    }
+
+    pub fn finish(
+        self,
+        filters: Vec<NodeId>,
+        all_checks: Vec<NodeId>,
+        binder: &mut Binder,
+    ) -> (MapPlan, Vec<LookupPlan>) {
+        let mut checks = Vec::new();
+        for check in all_checks {
+            if !checks.contains(&check) && binder.constant_of(check).is_none() {
+                checks.push(check);
+            }
+        }
+        let lookups = self.lookups.into_iter().filter_map(|lookup| lookup.finish(binder)).collect();
+        (self.fields.into_map(self.explodes, filters, checks), lookups)
+    }
+}
+
+impl Scope for RowScope<'_> {
+    fn name(&mut self, binder: &mut Binder, path: &FieldPath) -> Bound {
+        let name = path.to_string();
+        let is_hidden = self.find_definition(&name).is_some() || self.fields.names().contains(&name);
+        if let Some(column) = find_column(&self.columns, &name).filter(|_| self.prefers_columns || !is_hidden) {
+            return column;
+        }
+        if let Some(index) = self.find_definition(&name) {
+            return self.definition(index, binder);
+        }
+        if let [Step::Key(first), field @ ..] = &path.0[..] {
+            if let Some(index) = self.lookups.iter().position(|lookup| lookup.name == *first && !field.is_empty()) {
+                let found = self.looked_up(index, binder)?;
+                return self.lookups[index].field(found, &FieldPath(field.to_vec()), binder);
+            }
+            if self.find_definition(first).is_some() {
+                return Err(format!("`{first}` has no fields of its own").into());
+            }
+        }
+        let others = self.definitions.iter().map(|each| &*each.name).chain(self.columns.iter().map(|each| &*each.name));
+        self.fields.request(binder, path, &others.collect::<Vec<_>>())
+    }
+
+    fn takes_index(&self, path: &FieldPath) -> bool {
+        let Some(Step::Key(first)) = path.0.first() else { return false };
+        match self.lookups.iter().find(|lookup| lookup.name == *first) {
+            Some(lookup) => lookup.fields.takes_index(path),
+            None => self.find_definition(first).is_none() && self.fields.takes_index(path),
+        }
+    }
+
+    fn place(&mut self, binder: &mut Binder, place: Place) -> Bound {
+        self.fields.place(binder, place)
+    }
+}
+
+/// A node that has a fault wherever the condition is not true.
+fn requirement(condition: NodeId, binder: &mut Binder) -> NodeId {
+    let kernel = crate::expr::kernel(|call| {
+        let (truths, mut checked) = (call.arg::<bool>(0), Builder::new(call.rows, call.arena));
+        for (row, &truth) in truths.iter().enumerate() {
+            checked.push(match call.args[0].gap(row) {
+                None if truth => Ok(true),
+                Some(fault @ Gap::Fault(_)) => Err(fault),
+                _ => Err(call.gap(row, Miss::Bad("map.require is not met"))),
+            });
+        }
+        checked.finish()
+    });
+    binder.node("require", Op::Kernel(kernel), &[condition], Signature::of(Type::Bool))
+}

@@ -1,0 +1,120 @@
+//! Turns one thread's rows into records, and thins them out as each stream allows.
+
+use bumpalo::Bump;
+
+use super::best::BestTable;
+use super::cell::WIDE_WORDS;
+use super::table::GroupTable;
+use super::{CellOp, Keep, Record, Slot, Stage, Store, Stream, encode};
+use crate::error::Result;
+use crate::expr::Frame;
+use crate::simd::vectorized;
+use crate::value::{Column, Gap, Type};
+
+/// One stream's share of a batch.
+pub struct Encoded<'a> {
+    keys: &'a [&'a [u8]],
+    payloads: &'a [&'a [u8]],
+    cells: Vec<(CellOp, Column<'a>)>,
+}
+
+fn encoded<'a>(slots: &[Slot], frame: &'a Frame<'a>) -> Result<&'a [&'a [u8]]> {
+    let columns = slots.iter().map(|slot| frame.eval(slot.node)).collect::<Result<Vec<_>>>()?;
+    Ok(encode(slots, &columns, frame.rows, frame.arena))
+}
+
+impl<'a> Encoded<'a> {
+    pub fn new(stream: &Stream, mut frame: &'a Frame<'a>) -> Result<Self> {
+        if let Some(Column { gaps: Some(gaps), .. }) = stream.needs.map(|node| frame.eval(node)).transpose()? {
+            frame = frame.filter(|row| gaps[row].is_none());
+        }
+        let (payloads, cells) = match &stream.keep {
+            Keep::All(slots) | Keep::First(_, slots) => (encoded(slots, frame)?, Vec::new()),
+            Keep::Cells(cells) => {
+                (&[][..], cells.iter().map(|&(op, node)| Ok((op, frame.eval(node)?))).collect::<Result<_>>()?)
+            }
+        };
+        Ok(Self { keys: encoded(&stream.key, frame)?, payloads, cells })
+    }
+
+    /// The keys of a stream of cells, with no value in any cell.
+    pub fn without_values(stream: &Stream, frame: &'a Frame<'a>) -> Result<Self> {
+        let nulls = Column::collect(&Type::Number, std::iter::repeat_n(Err(Gap::Null), frame.rows), frame.arena);
+        let cells = if let Keep::Cells(cells) = &stream.keep { &cells[..] } else { &[] };
+        Ok(Self {
+            keys: encoded(&stream.key, frame)?,
+            payloads: &[],
+            cells: cells.iter().map(|&(op, _)| (op, nulls)).collect(),
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn slice(&self, rows: std::ops::Range<usize>) -> Self {
+        let cells = self.cells.iter().map(|(op, column)| (*op, column.slice_rows(rows.clone()))).collect();
+        Self { keys: &self.keys[rows.clone()], payloads: self.payloads.get(rows).unwrap_or_default(), cells }
+    }
+
+    /// The words that the records take if none combines and no cell overflows.
+    pub fn likely_words(&self) -> usize {
+        let bytes = |all: &[&[u8]]| all.iter().map(|each| each.len()).sum::<usize>();
+        (bytes(self.keys) + bytes(self.payloads)) / 8 + self.rows() * (4 + WIDE_WORDS * self.cells.len())
+    }
+
+    /// Each cell that overflows takes a record of its own.
+    pub fn most_words(&self, likely_words: usize) -> usize {
+        likely_words * (1 + self.cells.len())
+    }
+}
+
+enum Index {
+    None,
+    Best(BestTable, usize),
+    Groups(GroupTable),
+}
+
+pub struct Combiner<'p> {
+    stage: &'p Stage,
+    pub store: Store,
+    indexes: Vec<Index>,
+}
+
+impl<'p> Combiner<'p> {
+    pub fn new(stage: &'p Stage, store: Store) -> Result<Self> {
+        let index = |stream: &Stream| {
+            Ok(match stream.keep {
+                Keep::All(_) => Index::None,
+                Keep::First(limit, _) => Index::Best(BestTable::default(), limit.max(1)),
+                Keep::Cells(_) => Index::Groups(GroupTable::new()?),
+            })
+        };
+        Ok(Self { stage, store, indexes: stage.streams.iter().map(index).collect::<Result<_>>()? })
+    }
+
+    /// The most memory taken while this many rows are added and the store is then sorted, apart from the new records.
+    pub fn peak_bytes(&self, more_rows: usize) -> usize {
+        let indexes = self.indexes.iter().map(|index| match index {
+            Index::None => 0,
+            Index::Best(table, _) => table.peak_bytes(more_rows),
+            Index::Groups(table) => table.peak_bytes(more_rows),
+        });
+        // The indexes are dropped before the sort makes its entries.
+        8 * self.store.words().len() + indexes.sum::<usize>().max(8 * (self.store.records() + more_rows))
+    }
+
+    /// The store must have room for `most_words`.
+    pub fn add(&mut self, stream: usize, batch: &Encoded, arena: &Bump) -> Result<()> {
+        let mut store = self.store.appender();
+        let records = batch.keys.iter().zip(batch.payloads).map(|(&key, &payload)| Record { key, payload });
+        match &mut self.indexes[stream] {
+            Index::None => records.for_each(|record| _ = store.append(record)),
+            Index::Best(table, limit) => {
+                records.for_each(|record| table.add(&mut store, self.stage.group_of(record.key), record, *limit));
+            }
+            Index::Groups(table) => vectorized!(|_isa| table.add(&mut store, batch.keys, &batch.cells, arena))?,
+        }
+        Ok(())
+    }
+}

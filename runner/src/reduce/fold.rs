@@ -1,0 +1,175 @@
+//! The aggregates that a cell cannot hold. Each sees one stream's records of a group, in order.
+
+use bumpalo::Bump;
+use ethnum::I256;
+use xsum::{Xsum, XsumSmall};
+
+use super::cell::{self, Accumulator};
+use super::{Slot, take_slot};
+use crate::expr::NodeId;
+use crate::value::{Column, Decimal, List, Total, Value};
+
+const OVERFLOW: &str = "the result has more than 38 digits";
+
+pub struct Fold {
+    pub stream: usize,
+    pub kind: FoldKind,
+    /// The input that takes the result.
+    pub output: NodeId,
+}
+
+/// A slot tells how to read the value: from the payload, or from what the key has after the stream's number.
+pub enum FoldKind {
+    /// The payload of the first record.
+    First(Slot),
+    /// Every payload.
+    Collect(Slot),
+    CollectDistinct(Slot),
+    CountDistinct,
+    /// Over values with their counts. `count` is the first stream's cell that counts them all.
+    Percentile {
+        value: Slot,
+        fraction: Decimal,
+        count: usize,
+    },
+    /// The sample standard deviation, over values with their counts.
+    Deviation(Slot),
+    /// Over `float_exponent` with the sum of `float_mantissa`, which is exact in any order.
+    FloatSum(Slot),
+}
+
+/// A float is its mantissa times two to the power of its exponent.
+pub fn float_exponent(float: f64) -> i64 {
+    ((float.to_bits() >> 52 & 0x7ff) as i64).max(1) - 1075
+}
+
+pub fn float_mantissa(float: f64) -> i64 {
+    let magnitude = (float.to_bits() & ((1 << 52) - 1)) as i64 | i64::from(float.is_normal()) << 52;
+    if float < 0.0 { -magnitude } else { magnitude }
+}
+
+/// One record of a stream.
+pub struct Entry<'a> {
+    pub value: &'a [u8],
+    pub payload: &'a [u8],
+    /// Whether the record before had the same key.
+    pub is_repeat: bool,
+}
+
+/// A fold's state within one group.
+pub struct Folding<'p> {
+    pub fold: &'p Fold,
+    seen: u64,
+    /// Encoded values, one after another.
+    kept: Vec<u8>,
+    /// A percentile's place among the values: how many lie before it, and its share of the way to the next.
+    rank: (u64, Decimal),
+    /// The values on either side of a percentile.
+    neighbours: [Decimal; 2],
+    /// The sum of the values, and of their squares.
+    sums: [Total; 2],
+    floats: Option<XsumSmall>,
+}
+
+impl<'p> Folding<'p> {
+    pub fn new(fold: &'p Fold) -> Self {
+        let (seen, kept, rank, neighbours, sums, floats) = Default::default();
+        Self { fold, seen, kept, rank, neighbours, sums, floats }
+    }
+
+    pub fn kept_bytes(&self) -> usize {
+        self.kept.len()
+    }
+
+    #[inline]
+    pub fn add(&mut self, entry: &Entry, totals: &[Accumulator], arena: &Bump) {
+        let number = |slot| match take_slot(slot, &mut &*entry.value, arena) {
+            Ok(Value::Number(number)) => number,
+            _ => unreachable!("the stream is sorted by a number"),
+        };
+        let cell = || cell::read_all(entry.payload, 1).flatten().next().unwrap_or_default().units;
+        match &self.fold.kind {
+            FoldKind::First(_) if self.seen > 0 => {}
+            FoldKind::CollectDistinct(_) | FoldKind::CountDistinct if entry.is_repeat => {}
+            FoldKind::First(_) | FoldKind::Collect(_) => self.keep(entry.payload),
+            FoldKind::CollectDistinct(_) => self.keep(entry.value),
+            FoldKind::CountDistinct => self.seen += 1,
+            FoldKind::Percentile { value, fraction, count } => {
+                if self.seen == 0 {
+                    let last = totals[*count].peek().units - 1;
+                    let (below, share) = Decimal { units: fraction.units * last, ..*fraction }.floor_and_fraction();
+                    self.rank = (below as u64, Decimal { units: share, ..*fraction });
+                }
+                let ranks = self.seen..self.seen + cell() as u64;
+                for (neighbour, rank) in self.neighbours.iter_mut().zip(self.rank.0..) {
+                    if ranks.contains(&rank) {
+                        *neighbour = number(value);
+                    }
+                }
+                self.seen = ranks.end;
+            }
+            FoldKind::Deviation(value) => {
+                let (number, times) = (number(value), cell() as u64);
+                self.sums[0].add_wide(Total::product(number, 1.into(), times));
+                self.sums[1].add_wide(Total::product(number, number, times));
+                self.seen += times;
+            }
+            FoldKind::FloatSum(exponent) => {
+                let (exponent, mantissas) = (number(exponent).units as i32, cell());
+                // Each piece, and each factor of its weight, is a float exactly.
+                for shift in [0, 43, 86] {
+                    let piece =
+                        ((mantissas.unsigned_abs() >> shift) & ((1 << 43) - 1)) as f64 * mantissas.signum() as f64;
+                    let half = (exponent + shift) / 2;
+                    self.floats
+                        .get_or_insert_with(XsumSmall::new)
+                        .add(piece * power_of_two(half) * power_of_two(exponent + shift - half));
+                }
+            }
+        }
+    }
+
+    fn keep(&mut self, encoded: &[u8]) {
+        self.kept.extend_from_slice(encoded);
+        self.seen += 1;
+    }
+
+    /// The group's result, leaving the state ready for the next group.
+    pub fn take<'a>(&mut self, arena: &'a Bump) -> Result<Option<Value<'a>>, &'static str> {
+        let (seen, sums) = (std::mem::take(&mut self.seen), std::mem::take(&mut self.sums));
+        let mut kept = &*arena.alloc_slice_copy(&self.kept);
+        self.kept.clear();
+        Ok(match &self.fold.kind {
+            FoldKind::CountDistinct => Some(Value::Number(seen.into())),
+            FoldKind::Collect(slot) | FoldKind::CollectDistinct(slot) => {
+                let items = (0..seen).map(|_| take_slot(slot, &mut kept, arena));
+                Some(Value::List(List::whole(Column::collect(&slot.signature.kind, items, arena), arena)))
+            }
+            FoldKind::FloatSum(_) => match self.floats.take().map(|mut floats| floats.sum()) {
+                Some(sum) if !sum.is_finite() => return Err("the sum is too large for a float"),
+                sum => sum.map(|sum| Value::Float(sum + 0.0)),
+            },
+            _ if seen == 0 => None,
+            FoldKind::First(slot) => take_slot(slot, &mut kept, arena).ok(),
+            FoldKind::Percentile { .. } => {
+                let ([lower, upper], share) = (self.neighbours, self.rank.1);
+                let between = || lower.checked_add(upper.checked_sub(lower)?.checked_mul(share)?);
+                Some(Value::Number(if share.units == 0 { lower } else { between().ok_or(OVERFLOW)?.normalized() }))
+            }
+            FoldKind::Deviation(_) if seen == 1 => None,
+            FoldKind::Deviation(_) => Some(Value::Number(deviation(seen, sums).ok_or(OVERFLOW)?)),
+        })
+    }
+}
+
+fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
+/// The sums are exact, so nothing cancels; only the root is taken in floating point.
+fn deviation(count: u64, [sum, squares]: [Total; 2]) -> Option<Decimal> {
+    let (total, count_wide) = (sum.checked_units()?, I256::from(count));
+    let spread = squares.checked_units()?.checked_mul(count_wide)?.checked_sub(total.checked_mul(total)?)?;
+    let root = (spread.as_f64() / (count as f64 * (count - 1) as f64)).sqrt() / Decimal::power_of_ten(sum.scale) as f64;
+    crate::value::NumberMarks::default().parse(format!("{root:.14e}").as_bytes()).ok().map(Decimal::normalized)
+}

@@ -1,0 +1,45 @@
+//! Large arrays that go straight back to the system when dropped, so that a memory limit holds.
+
+use std::ops::{Deref, DerefMut};
+
+use memmap2::{MmapMut, MmapOptions};
+
+use crate::error::{Error, Result};
+
+/// Zeroed words. Only those that are touched take up memory.
+pub struct Pages(MmapMut);
+
+impl Pages {
+    /// `expected` is about how many of the words may come to be used.
+    pub fn new(words: usize, expected: usize) -> Result<Self> {
+        const HUGE_PAGE: usize = 2 << 20;
+        let is_large = expected * 8 >= HUGE_PAGE;
+        // The kernel aligns a mapping for huge pages only if its length is a multiple of one.
+        let bytes = (words.max(1) * 8).next_multiple_of(if is_large { HUGE_PAGE } else { 8 });
+        let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().map_err(|error| {
+            Error::Failed(format!("cannot get {bytes} bytes of memory: {error}; try a lower --memory"))
+        })?;
+        #[cfg(target_os = "linux")]
+        if is_large {
+            // Without them, random access is bound by TLB misses; but they are only an aid.
+            let _ = map.advise(memmap2::Advice::HugePage);
+        }
+        Ok(Self(map))
+    }
+}
+
+impl Deref for Pages {
+    type Target = [u64];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u64] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Pages {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u64] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}

@@ -1,0 +1,194 @@
+//! Sorts byte strings that lie elsewhere in memory.
+//!
+//! Each round looks at 16 bytes of every key in a stretch, packs just the bits that differ among them
+//! above the key's id, and sorts those words. Digits and shared prefixes so cost few bits or none.
+//! Stretches that still tie go on to the bytes after.
+
+use std::ops::Range;
+
+use crate::simd::{Isa, first_sixteen, vectorized};
+
+/// Up to this many keys are compared directly.
+const FEW: usize = 12;
+const LOOKAHEAD: usize = 16;
+
+pub trait Keys {
+    fn key(&self, id: usize) -> &[u8];
+    /// Asks for the memory that holds the key's bytes from `depth` on.
+    fn prefetch(&self, id: usize, depth: usize);
+}
+
+/// Sorts ids, each below 2^`id_bits`, by their keys. Afterwards the bits above the id hold anything.
+pub fn sort_ids(entries: &mut [u64], id_bits: u32, keys: &impl Keys) {
+    assert!(id_bits <= 40);
+    vectorized!(|isa| {
+        let mut sorter = Sorter { keys, id_bits, pending: vec![(0..entries.len(), 0)] };
+        while let Some((stretch, depth)) = sorter.pending.pop() {
+            sorter.sort(isa, &mut entries[stretch.clone()], stretch.start, depth);
+        }
+    });
+}
+
+struct Sorter<'k, K> {
+    keys: &'k K,
+    id_bits: u32,
+    /// Stretches whose keys, filled up with zeros, agree up to a depth.
+    pending: Vec<(Range<usize>, usize)>,
+}
+
+/// The 16 bytes from `depth` on, as a number that orders as they do.
+#[inline(always)]
+fn window(key: &[u8], depth: usize) -> u128 {
+    let [high, low] = first_sixteen(&key[depth.min(key.len().saturating_sub(1))..]).map(u64::swap_bytes);
+    if depth < key.len() { u128::from(high) << 64 | u128::from(low) } else { 0 }
+}
+
+/// Compares keys that agree up to `depth`.
+#[inline(always)]
+pub fn compare_from(a: &[u8], b: &[u8], depth: usize) -> std::cmp::Ordering {
+    let (first, second) = (window(a, depth), window(b, depth));
+    if first != second { first.cmp(&second) } else { a.cmp(b) }
+}
+
+impl<K: Keys> Sorter<'_, K> {
+    #[inline(always)]
+    fn id(&self, entry: u64) -> usize {
+        (entry & ((1 << self.id_bits) - 1)) as usize
+    }
+
+    #[inline(always)]
+    fn key(&self, entry: u64) -> &[u8] {
+        self.keys.key(self.id(entry))
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, entry: Option<&u64>, depth: usize) {
+        if let Some(&entry) = entry {
+            self.keys.prefetch(self.id(entry), depth);
+        }
+    }
+
+    #[inline(always)]
+    fn sort(&mut self, isa: impl Isa, entries: &mut [u64], start: usize, mut depth: usize) {
+        if entries.len() <= FEW {
+            return self.sort_few(entries, depth);
+        }
+        (0..LOOKAHEAD).for_each(|index| self.prefetch(entries.get(index), depth));
+        let differing = loop {
+            let (first, mut differing, mut longest) = (window(self.key(entries[0]), depth), 0, 0);
+            for (index, &entry) in entries.iter().enumerate() {
+                self.prefetch(entries.get(index + LOOKAHEAD), depth);
+                let key = self.key(entry);
+                (differing, longest) = (differing | window(key, depth) ^ first, longest.max(key.len()));
+            }
+            if differing != 0 {
+                break differing;
+            }
+            if longest <= depth + 16 {
+                return entries.sort_unstable_by_key(|&entry| self.key(entry).len());
+            }
+            depth = self.shared_length(entries, depth + 16);
+        };
+
+        let mut packed = differing;
+        (64 - self.id_bits..differing.count_ones()).for_each(|_| packed &= packed - 1);
+        let (high, low) = ((packed >> 64) as u64, packed as u64);
+        for index in 0..entries.len() {
+            self.prefetch(entries.get(index + LOOKAHEAD), depth);
+            let bytes = window(self.key(entries[index]), depth);
+            let bits =
+                isa.extract_bits((bytes >> 64) as u64, high) << low.count_ones() | isa.extract_bits(bytes as u64, low);
+            entries[index] = bits << self.id_bits | self.id(entries[index]) as u64;
+        }
+        sort_words(entries, self.id_bits + packed.count_ones());
+        self.settle_ties(entries, start, depth + (differing ^ packed).leading_zeros() as usize / 8);
+    }
+
+    #[inline(always)]
+    fn settle_ties(&mut self, entries: &mut [u64], start: usize, depth: usize) {
+        let id_bits = self.id_bits;
+        let ties = |entries: &[u64], index: usize| (entries[index] ^ entries[index - 1]) >> id_bits == 0;
+        let mut first = 0;
+        for index in 1..=entries.len() {
+            let ahead = index + 2 * LOOKAHEAD;
+            if ahead < entries.len() && ties(entries, ahead) {
+                self.prefetch(entries.get(ahead - 1), depth);
+                self.prefetch(entries.get(ahead), depth);
+            }
+            if index < entries.len() && ties(entries, index) {
+                continue;
+            }
+            match index - first {
+                1 => {}
+                2..=FEW => self.sort_few(&mut entries[first..index], depth),
+                _ => self.pending.push((start + first..start + index, depth)),
+            }
+            first = index;
+        }
+    }
+
+    #[inline(always)]
+    fn sort_few(&self, entries: &mut [u64], depth: usize) {
+        for sorted in 1..entries.len() {
+            let (entry, mut at) = (entries[sorted], sorted);
+            while at > 0 && compare_from(self.key(entry), self.key(entries[at - 1]), depth).is_lt() {
+                (entries[at], at) = (entries[at - 1], at - 1);
+            }
+            entries[at] = entry;
+        }
+    }
+
+    /// How far all the keys agree, which is at least `depth`.
+    fn shared_length(&self, entries: &[u64], depth: usize) -> usize {
+        let mut shared = self.key(entries[0]).get(depth..).unwrap_or_default();
+        for &entry in entries {
+            let rest = self.key(entry).get(depth..).unwrap_or_default();
+            if !rest.starts_with(shared) {
+                shared = &shared[..shared.iter().zip(rest).take_while(|(a, b)| a == b).count()];
+            }
+            if shared.is_empty() {
+                break;
+            }
+        }
+        depth + shared.len()
+    }
+}
+
+/// Sorts words of which only the low `bits` are set.
+fn sort_words(words: &mut [u64], _bits: u32) {
+    words.sort_unstable();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Keys for Vec<Vec<u8>> {
+        fn key(&self, id: usize) -> &[u8] {
+            &self[id]
+        }
+
+        fn prefetch(&self, _: usize, _: usize) {}
+    }
+
+    #[test]
+    fn the_order_is_that_of_the_bytes() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for round in 0..300 {
+            let alphabet: Vec<u8> = (0..random.usize(1..20)).map(|_| random.u8(..) * random.u8(..2)).collect();
+            let stems: Vec<Vec<u8>> =
+                (0..random.usize(1..4)).map(|_| vec![random.u8(..2); random.usize(..70)]).collect();
+            let (count, longest) = (if round % 50 == 0 { 40_000 } else { random.usize(..400) }, random.usize(1..40));
+            let mut keys: Vec<Vec<u8>> = (0..count).map(|_| random.choice(&stems).unwrap().clone()).collect();
+            for key in &mut keys {
+                key.extend((0..random.usize(..longest)).map(|_| random.choice(&alphabet).unwrap()).collect::<Vec<_>>());
+            }
+            let (mut entries, id_bits): (Vec<u64>, _) = ((0..count as u64).collect(), random.u32(16..=40));
+            sort_ids(&mut entries, id_bits, &keys);
+            let sorted: Vec<_> =
+                entries.iter().map(|entry| keys[(entry & ((1 << id_bits) - 1)) as usize].clone()).collect();
+            keys.sort();
+            assert!(sorted == keys, "round {round}");
+        }
+    }
+}

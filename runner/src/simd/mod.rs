@@ -1,0 +1,250 @@
+//! Byte scanning in 64-byte windows, with instructions chosen at run time.
+//!
+//! A hot loop is written once, generic over [`Isa`] and marked `#[inline(always)]`, and is entered
+//! through [`vectorized!`]. [`Portable`] is the plain twin that tests compare the others with.
+
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub use portable::Portable;
+#[cfg(not(target_arch = "x86_64"))]
+pub use portable::{first_eight, first_sixteen, prefetch};
+#[cfg(target_arch = "x86_64")]
+pub use x86::{Avx2, first_eight, first_sixteen, prefetch};
+
+pub const WINDOW: usize = 64;
+
+/// Proof that this CPU has a set of instructions.
+pub trait Isa: Copy {
+    type Lanes: Copy;
+
+    /// The first 64 bytes. Lanes past the end of a shorter slice hold anything.
+    fn load(self, bytes: &[u8]) -> Self::Lanes;
+    fn equal(self, lanes: Self::Lanes, byte: u8) -> u64;
+    fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64;
+    /// Packs the bits of `value` that `mask` selects at the low end.
+    fn extract_bits(self, value: u64, mask: u64) -> u64;
+
+    #[inline(always)]
+    fn window(self, bytes: &[u8]) -> Window<Self> {
+        let valid = if bytes.len() >= WINDOW { u64::MAX } else { (1 << bytes.len()) - 1 };
+        Window { isa: self, lanes: self.load(bytes), valid }
+    }
+
+    /// Where the first byte that `wanted` marks stands.
+    #[inline(always)]
+    fn position(self, bytes: &[u8], wanted: impl Fn(Window<Self>) -> u64) -> Option<usize> {
+        let mut at = 0;
+        while at < bytes.len() {
+            let found = wanted(self.window(&bytes[at..]));
+            if found != 0 {
+                return Some(at + found.trailing_zeros() as usize);
+            }
+            at += WINDOW;
+        }
+        None
+    }
+}
+
+/// Up to 64 bytes. Each test gives a mask whose bit `n` stands for byte `n`.
+#[derive(Clone, Copy)]
+pub struct Window<I: Isa> {
+    isa: I,
+    lanes: I::Lanes,
+    /// The bytes that exist.
+    pub valid: u64,
+}
+
+impl<I: Isa> Window<I> {
+    #[inline(always)]
+    pub fn equal(self, byte: u8) -> u64 {
+        self.isa.equal(self.lanes, byte) & self.valid
+    }
+
+    #[inline(always)]
+    pub fn at_most(self, byte: u8) -> u64 {
+        self.isa.at_most(self.lanes, byte) & self.valid
+    }
+
+    #[inline(always)]
+    pub fn line_breaks(self) -> u64 {
+        self.equal(b'\n') | self.equal(b'\r')
+    }
+
+    /// Space, tab, line feed, vertical tab, form feed and carriage return.
+    #[inline(always)]
+    pub fn white_space(self) -> u64 {
+        self.equal(b' ') | (self.at_most(b'\r') & !self.at_most(b'\t' - 1))
+    }
+}
+
+/// The positions of a mask's set bits, lowest first.
+pub struct Bits(pub u64);
+
+impl Iterator for Bits {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        (self.0 != 0).then(|| {
+            let position = self.0.trailing_zeros() as usize;
+            self.0 &= self.0 - 1;
+            position
+        })
+    }
+}
+
+/// Evaluates the body with `$isa` bound to the best instructions that this CPU has.
+macro_rules! vectorized {
+    (|$isa:ident| $body:expr) => {
+        'chosen: {
+            #[cfg(target_arch = "x86_64")]
+            if let Some($isa) = $crate::simd::Avx2::detect() {
+                break 'chosen $isa.enable(
+                    #[inline(always)]
+                    || $body,
+                );
+            }
+            let $isa = $crate::simd::Portable;
+            $body
+        }
+    };
+}
+pub(crate) use vectorized;
+
+/// How far past its text `copy_over` may write.
+pub const COPY_SLACK: usize = 16;
+
+/// Copies `text` to the front of `target`, with no call for short text, and returns its length.
+#[inline(always)]
+pub fn copy_over(text: &[u8], target: &mut [u8]) -> usize {
+    if text.len() <= COPY_SLACK {
+        target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&first_sixteen(text).map(u64::to_le)));
+    } else {
+        target[..text.len()].copy_from_slice(text);
+    }
+    text.len()
+}
+
+/// `a == b`, with no call unless they agree in length and in their first 16 bytes.
+#[inline(always)]
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    let ([a0, a1], [b0, b1]) = (first_sixteen(a), first_sixteen(b));
+    (a0 ^ b0) | (a1 ^ b1) | (a.len() ^ b.len()) as u64 == 0 && (a.len() <= 16 || a[16..] == b[16..])
+}
+
+#[inline(always)]
+pub fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
+    text.get(..prefix.len()).is_some_and(|start| same_bytes(start, prefix))
+}
+
+/// Where `needle` first occurs in `text`.
+#[inline(always)]
+pub fn find(isa: impl Isa, text: &[u8], needle: &[u8]) -> Option<usize> {
+    // Past this, comparing at each candidate could take quadratic time.
+    if needle.len() > WINDOW || needle.is_empty() {
+        return memchr::memmem::find(text, needle);
+    }
+    let last = needle.len() - 1;
+    let mut at = 0;
+    while at + last < text.len() {
+        let firsts = isa.window(&text[at..]).equal(needle[0]);
+        for start in Bits(firsts & isa.window(&text[at + last..]).equal(needle[last])) {
+            if last < 2 || text[at + start..].starts_with(needle) {
+                return Some(at + start);
+            }
+        }
+        at += WINDOW;
+    }
+    None
+}
+
+/// Calls `found` with each piece of `text` between separators. An empty separator never occurs.
+#[inline(always)]
+pub fn for_each_piece<'t>(isa: impl Isa, text: &'t [u8], separator: &[u8], mut found: impl FnMut(&'t [u8])) {
+    let mut start = 0;
+    if let [byte] = separator {
+        for at in (0..text.len()).step_by(WINDOW) {
+            for end in Bits(isa.window(&text[at..]).equal(*byte)) {
+                found(&text[start..at + end]);
+                start = at + end + 1;
+            }
+        }
+    } else if !separator.is_empty() {
+        while let Some(length) = find(isa, &text[start..], separator) {
+            found(&text[start..start + length]);
+            start += length + separator.len();
+        }
+    }
+    found(&text[start..]);
+}
+
+/// Calls `found` with the start and end of each run of bytes that `gaps` does not mark.
+#[inline(always)]
+pub fn for_each_word<I: Isa>(
+    isa: I,
+    text: &[u8],
+    gaps: impl Fn(Window<I>) -> u64,
+    mut found: impl FnMut(usize, usize),
+) {
+    let mut open: Option<usize> = None;
+    let mut at = 0;
+    // One window past a full last one closes a word that reaches the end.
+    while at <= text.len() {
+        let window = isa.window(&text[at..]);
+        let letters = !gaps(window) & window.valid;
+        let after_letter = letters << 1 | u64::from(open.is_some());
+        let mut starts = Bits(letters & !after_letter);
+        let mut ends = Bits(!letters & after_letter);
+        if let Some(start) = open
+            && let Some(end) = ends.next()
+        {
+            found(start, at + end);
+            open = None;
+        }
+        for end in ends {
+            found(at + starts.next().unwrap_or(0), at + end);
+        }
+        open = open.or(starts.next().map(|start| at + start));
+        at += WINDOW;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vector_routines_agree_with_their_plain_twins() {
+        let mut random = fastrand::Rng::with_seed(1);
+        // Three pages, so that slices end at every distance from a page's end.
+        let bytes: Vec<u8> = (0..3 * 4096).map(|_| random.u8(..) >> random.u8(..8)).collect();
+        for start in 0..bytes.len() {
+            let slice = &bytes[start..bytes.len().min(start + random.usize(..80))];
+            let byte = random.u8(..) >> random.u8(..8);
+            let mask = |test: &dyn Fn(u8) -> bool| {
+                slice.iter().take(WINDOW).enumerate().map(|(at, &b)| u64::from(test(b)) << at).sum::<u64>()
+            };
+            let expected = (mask(&|b| b == byte), mask(&|b| b <= byte));
+            assert_eq!((Portable.window(slice).equal(byte), Portable.window(slice).at_most(byte)), expected);
+            assert_eq!(vectorized!(|isa| (isa.window(slice).equal(byte), isa.window(slice).at_most(byte))), expected);
+            assert_eq!(first_eight(slice), portable::first_eight(slice));
+            assert_eq!(first_sixteen(slice), portable::first_sixteen(slice));
+            let (value, bits) = (random.u64(..), random.u64(..) | random.u64(..) << random.u8(..64));
+            assert_eq!(vectorized!(|isa| isa.extract_bits(value, bits)), Portable.extract_bits(value, bits));
+        }
+    }
+
+    #[test]
+    fn words_are_found_across_windows() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for length in (0..300).cycle().take(3000) {
+            let odds = random.u8(2..100);
+            let text: String = (0..length).map(|_| if random.u8(..odds) == 0 { ' ' } else { 'x' }).collect();
+            let mut words = Vec::new();
+            vectorized!(|isa| for_each_word(isa, text.as_bytes(), Window::white_space, |a, b| words.push(&text[a..b])));
+            assert_eq!(words, text.split_whitespace().collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The scanner's routines in plain Rust, for any CPU.
+
+use super::{Isa, WINDOW};
+
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+const HIGH_BITS: u64 = ONES << 7;
+
+#[derive(Clone, Copy)]
+pub struct Portable;
+
+impl Portable {
+    /// Gathers the high bit of each byte that `test` returns.
+    #[inline(always)]
+    fn mask(lanes: [u8; WINDOW], test: impl Fn(u8) -> bool) -> u64 {
+        let marks = lanes.map(|byte| if test(byte) { 0xff } else { 0 });
+        let gather = |word: &[u8; 8]| (u64::from_le_bytes(*word) & HIGH_BITS).wrapping_mul(0x0002_0408_1020_4081) >> 56;
+        marks.as_chunks().0.iter().enumerate().fold(0, |mask, (at, word)| mask | gather(word) << (8 * at))
+    }
+}
+
+impl Isa for Portable {
+    type Lanes = [u8; WINDOW];
+
+    #[inline(always)]
+    fn load(self, bytes: &[u8]) -> Self::Lanes {
+        padded(bytes)
+    }
+
+    #[inline(always)]
+    fn equal(self, lanes: Self::Lanes, byte: u8) -> u64 {
+        Self::mask(lanes, |lane| lane == byte)
+    }
+
+    #[inline(always)]
+    fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64 {
+        Self::mask(lanes, |lane| lane <= byte)
+    }
+
+    fn extract_bits(self, value: u64, mut mask: u64) -> u64 {
+        let (mut packed, mut filled) = (0, 0);
+        while mask != 0 {
+            let start = mask.trailing_zeros();
+            let length = (mask >> start).trailing_ones();
+            let run = u64::MAX >> (64 - length) << start;
+            packed |= (value & run) >> start << filled;
+            filled += length;
+            mask &= !run;
+        }
+        packed
+    }
+}
+
+#[inline(always)]
+pub fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut copy = [0; N];
+        copy[..bytes.len()].copy_from_slice(bytes);
+        copy
+    })
+}
+
+/// The first 8 bytes as a little-endian word, filled up with zeros.
+pub fn first_eight(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(padded(bytes))
+}
+
+/// The first 16 bytes as little-endian words, filled up with zeros.
+pub fn first_sixteen(bytes: &[u8]) -> [u64; 2] {
+    [first_eight(bytes), first_eight(bytes.get(8..).unwrap_or_default())]
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn prefetch<T>(_: &[T], _: usize) {}

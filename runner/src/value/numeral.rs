@@ -1,0 +1,182 @@
+//! Reads numbers from text.
+
+use super::Decimal;
+use crate::simd::first_eight;
+
+const NOT_A_NUMBER: &str = "is not a number";
+const UNDECLARED_MARK: &str =
+    "is not a number; if its marks are meant, declare them as parser.decimal and parser.thousands";
+const TOO_LONG: &str = "has more than the 38 digits that an exact number holds; float(..) reads it as a double";
+
+/// How an input spells numbers.
+#[derive(Clone, Debug)]
+pub struct NumberMarks {
+    pub decimal: u8,
+    /// Empty if digits are not grouped.
+    pub thousands: String,
+}
+
+impl Default for NumberMarks {
+    fn default() -> Self {
+        Self { decimal: b'.', thousands: String::new() }
+    }
+}
+
+/// Reads one to eight digits with no branch on their count.
+#[inline(always)]
+pub fn short_whole_number(text: &[u8]) -> Option<i64> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    if !(1..=8).contains(&text.len()) {
+        return None;
+    }
+    let digits = (first_eight(text) ^ (ONES * u64::from(b'0'))) << (64 - 8 * text.len());
+    if (digits | digits.wrapping_add(ONES * 0x76)) & (ONES * 0x80) != 0 {
+        return None;
+    }
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+}
+
+impl NumberMarks {
+    /// Reads a sign, up to 8 whole digits and up to 8 decimals, as units and scale.
+    #[inline(always)]
+    pub fn parse_short(&self, text: &[u8]) -> Option<(i64, u8)> {
+        const ONES: u128 = u128::from_le_bytes([1; 16]);
+        let negative = text.first() == Some(&b'-');
+        let text = &text[usize::from(negative)..];
+        let marks = bytemuck::cast::<_, u128>(crate::simd::first_sixteen(text)) ^ (ONES * u128::from(self.decimal));
+        let point = ((marks.wrapping_sub(ONES) & !marks & (ONES << 7)).trailing_zeros() / 8) as usize;
+        let (units, scale) = match text.get(point + 1..) {
+            Some(fraction) => {
+                let (whole, decimals) = (short_whole_number(&text[..point])?, short_whole_number(fraction)?);
+                (whole * Decimal::power_of_ten(fraction.len() as u8) as i64 + decimals, fraction.len() as u8)
+            }
+            None => (short_whole_number(text)?, 0),
+        };
+        Some((if negative { -units } else { units }, scale))
+    }
+
+    /// The error completes a sentence about the text.
+    pub fn parse(&self, text: &[u8]) -> Result<Decimal, &'static str> {
+        let parts = self.split(text)?;
+        let mut digits = parts.whole.iter().chain(parts.fraction).filter(|byte| byte.is_ascii_digit());
+        let units = digits.try_fold(0i128, |units, digit| {
+            (units < Decimal::power_of_ten(37)).then(|| units * 10 + i128::from(digit - b'0'))
+        });
+        let units = units.ok_or(TOO_LONG)? * if parts.negative { -1 } else { 1 };
+        let number = match parts.fraction.len() as i64 - i64::from(parts.exponent) {
+            scale @ 0..=38 => Decimal::new(units, scale as u32),
+            zeros @ -38..0 => {
+                units.checked_mul(Decimal::power_of_ten(-zeros as u8)).and_then(|all| Decimal::new(all, 0))
+            }
+            _ => (units == 0).then_some(Decimal::ZERO),
+        };
+        number.ok_or(TOO_LONG)
+    }
+
+    pub fn parse_float(&self, text: &[u8]) -> Result<f64, &'static str> {
+        if let Some((units, scale)) = self.parse_short(text) {
+            return Ok(Decimal { units: units.into(), scale }.to_float());
+        }
+        let parts = self.split(text)?;
+        let float = if self.decimal == b'.' && self.thousands.is_empty() {
+            str::from_utf8(text.trim_ascii()).ok().and_then(|text| text.parse::<f64>().ok())
+        } else {
+            let digits = parts.whole.iter().chain(parts.fraction).filter(|byte| byte.is_ascii_digit());
+            let digits: String = digits.map(|&digit| char::from(digit)).collect();
+            let exponent = i64::from(parts.exponent) - parts.fraction.len() as i64;
+            format!("{}{digits}e{exponent}", if parts.negative { "-" } else { "" }).parse().ok()
+        };
+        // Adding zero turns -0 into 0, so that equal floats are one key.
+        float.filter(|float| float.is_finite()).map(|float| float + 0.0).ok_or("is too large for a float")
+    }
+
+    fn split<'t>(&self, text: &'t [u8]) -> Result<Numeral<'t>, &'static str> {
+        let text = text.trim_ascii();
+        let negative = text.first() == Some(&b'-');
+        let unsigned = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
+        let (mantissa, exponent) = match unsigned.iter().position(|byte| byte | 0x20 == b'e') {
+            Some(at) => (&unsigned[..at], str::from_utf8(&unsigned[at + 1..]).ok().and_then(|text| text.parse().ok())),
+            None => (unsigned, Some(0)),
+        };
+        let (whole, fraction) = match mantissa.iter().position(|&byte| byte == self.decimal) {
+            Some(at) => (&mantissa[..at], &mantissa[at + 1..]),
+            None => (mantissa, &[][..]),
+        };
+        let has_digits = mantissa.iter().any(u8::is_ascii_digit);
+        match exponent {
+            Some(exponent) if has_digits && all_digits(fraction) && (all_digits(whole) || self.is_grouped(whole)) => {
+                Ok(Numeral { negative, whole, fraction, exponent })
+            }
+            Some(_) if has_digits && String::from_utf8_lossy(mantissa).chars().all(is_digit_or_mark) => {
+                Err(UNDECLARED_MARK)
+            }
+            _ => Err(NOT_A_NUMBER),
+        }
+    }
+
+    /// Groups must have their usual sizes (Indian ones too), or `1.5` would pass as 15.
+    fn is_grouped(&self, whole: &[u8]) -> bool {
+        let whole = str::from_utf8(whole).unwrap_or_default();
+        let Some((first, rest)) = whole.split_once(&self.thousands).filter(|_| !self.thousands.is_empty()) else {
+            return false;
+        };
+        let fits = |group: &str, least| (least..=3).contains(&group.len()) && all_digits(group.as_bytes());
+        let mut later = rest.rsplit(&self.thousands).enumerate();
+        fits(first, 1)
+            && !first.starts_with('0')
+            && later.all(|(index, group)| fits(group, if index == 0 { 3 } else { 2 }))
+    }
+}
+
+struct Numeral<'t> {
+    negative: bool,
+    /// With its thousands marks.
+    whole: &'t [u8],
+    fraction: &'t [u8],
+    exponent: i32,
+}
+
+fn all_digits(text: &[u8]) -> bool {
+    text.iter().all(u8::is_ascii_digit)
+}
+
+fn is_digit_or_mark(character: char) -> bool {
+    character.is_ascii_digit() || character.is_whitespace() || ".,'’_".contains(character)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_path_agrees_with_the_general_one() {
+        let (marks, mut random) = (NumberMarks::default(), fastrand::Rng::with_seed(3));
+        let mut short = 0;
+        for _ in 0..50_000 {
+            let text: Vec<u8> =
+                (0..random.usize(..19)).map(|_| b"01234567890123456789.-:/\xff"[random.usize(..25)]).collect();
+            if let Some((units, scale)) = marks.parse_short(&text) {
+                let general = marks.parse(&text).unwrap();
+                assert_eq!((general.units, general.scale), (units.into(), scale));
+                short += 1;
+            }
+        }
+        assert!(short > 5000);
+    }
+
+    #[test]
+    fn marks_count_only_where_declared_and_well_placed() {
+        let german = NumberMarks { decimal: b',', thousands: ".".into() };
+        assert_eq!(german.parse(b"-1.234,50").unwrap().to_string(), "-1234.50");
+        assert_eq!(german.parse_float(b"1.234,5e1"), Ok(12345.0));
+        for misplaced in ["1.5", "0.123", "1.2345", "1,2,3", ".123"] {
+            assert_eq!(german.parse(misplaced.as_bytes()), Err(UNDECLARED_MARK), "{misplaced}");
+        }
+        assert_eq!(NumberMarks::default().parse(b"1,234"), Err(UNDECLARED_MARK));
+        for junk in ["21st", "-", ".", "1e", "e5", "NaN", "inf", "0x10", "--1"] {
+            assert_eq!(NumberMarks::default().parse(junk.as_bytes()), Err(NOT_A_NUMBER), "{junk}");
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Reads and writes dates and times.
+
+use std::io::Write;
+
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
+
+const NEEDS_FORMAT: &str = "is not a year-first date or time; say how to read it with a format, as in date(x, '%d/%m/%Y') or date(x, '%m/%d/%Y')";
+const NO_SUCH_TIME: &str = "is not a day or time that exists";
+
+/// What a text says: a wall-clock time, and its offset if it gives one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reading {
+    pub clock: DateTime,
+    pub offset: Option<Offset>,
+}
+
+impl Reading {
+    fn at(instant: Timestamp) -> Self {
+        Self { clock: Offset::UTC.to_datetime(instant), offset: Some(Offset::UTC) }
+    }
+
+    /// A clock time that daylight saving skips moves forward; one that it repeats is the earlier.
+    pub fn instant(self, zone: &TimeZone) -> Result<Timestamp, &'static str> {
+        match self.offset {
+            Some(offset) => offset.to_timestamp(self.clock),
+            None => zone.to_timestamp(self.clock),
+        }
+        .map_err(|_| NO_SUCH_TIME)
+    }
+
+    pub fn date(self, zone: &TimeZone) -> Result<Date, &'static str> {
+        Ok(if self.offset.is_some() { zone.to_datetime(self.instant(zone)?).date() } else { self.clock.date() })
+    }
+
+    /// Reads year-first spellings and RFC 2822. The error completes a sentence about the text.
+    pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
+        let text = text.trim_ascii();
+        match (Cursor { rest: text }).year_first() {
+            Some(reading) => reading.map_err(|_| NO_SUCH_TIME),
+            None => {
+                let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+                parser.parse_timestamp(text).map(Self::at).map_err(|_| NEEDS_FORMAT)
+            }
+        }
+    }
+
+    /// Reads by a strftime format. What the format leaves out is the start of the period, or 1970-01-01.
+    pub fn parse_with(format: &[u8], text: &[u8]) -> Result<Self, &'static str> {
+        let mut fields = BrokenDownTime::parse(format, text.trim_ascii()).map_err(|_| "does not fit the format")?;
+        if let Some(instant) = fields.timestamp() {
+            return Ok(Self::at(instant));
+        }
+        let mut read = || -> Result<Self, jiff::Error> {
+            if fields.day_of_year().is_none() && fields.weekday().is_none() && fields.day().is_none() {
+                fields.set_year(fields.year().or(Some(1970)))?;
+                fields.set_month(fields.month().or(Some(1)))?;
+                fields.set_day(Some(1))?;
+            }
+            if fields.iana_time_zone().is_some() {
+                return Ok(Self::at(fields.to_zoned_datetime()?.timestamp()));
+            }
+            Ok(Self { clock: fields.to_datetime()?, offset: fields.offset() })
+        };
+        read().map_err(|_| "is not a day or time that exists, or the format does not give its year, month and day")
+    }
+}
+
+struct Cursor<'t> {
+    rest: &'t [u8],
+}
+
+impl Cursor<'_> {
+    #[inline(always)]
+    fn digits(&mut self, least: usize, most: usize) -> Option<i32> {
+        let (mut value, mut count) = (0, 0);
+        while count < most
+            && let Some(digit @ b'0'..=b'9') = self.rest.get(count)
+        {
+            value = value * 10 + i32::from(digit - b'0');
+            count += 1;
+        }
+        self.rest = &self.rest[count..];
+        (count >= least).then_some(value)
+    }
+
+    #[inline(always)]
+    fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
+        let (&first, rest) = self.rest.split_first().filter(|(first, _)| bytes.iter().any(|byte| byte == *first))?;
+        self.rest = rest;
+        Some(first)
+    }
+
+    /// `None` if the text has another shape; an error if it names a time that does not exist.
+    fn year_first(mut self) -> Option<Result<Reading, jiff::Error>> {
+        let year = self.digits(4, 4)?;
+        let (month, day) = match self.one_of(b"-/.") {
+            Some(mark) => (self.digits(1, 2)?, self.one_of(&[mark]).and_then(|_| self.digits(1, 2))?),
+            None => (self.digits(2, 2)?, self.digits(2, 2)?),
+        };
+        let date = Date::new(year as i16, month as i8, day as i8);
+        if self.rest.is_empty() {
+            return Some(date.map(|date| Reading { clock: date.into(), offset: None }));
+        }
+        let separated = self.one_of(b"Tt _").is_some();
+        let (time, offset) = (self.clock(separated)?, self.offset()?);
+        self.rest.is_empty().then(|| Ok(Reading { clock: date?.to_datetime(time?), offset }))
+    }
+
+    fn clock(&mut self, separated: bool) -> Option<Result<Time, jiff::Error>> {
+        let hour = self.digits(1, 2)?;
+        let (minute, second) = match self.one_of(b":") {
+            Some(_) => (self.digits(2, 2)?, self.one_of(b":").map_or(Some(0), |_| self.digits(2, 2))?),
+            // Run together with the date, only all six digits tell a time from a Unix time stamp.
+            None => (self.digits(2, 2)?, if separated && self.rest.is_empty() { 0 } else { self.digits(2, 2)? }),
+        };
+        let mut nanosecond = 0;
+        if self.one_of(b".,").is_some() {
+            let before = self.rest.len();
+            nanosecond = self.digits(1, 9)? * 10i32.pow(9 - (before - self.rest.len()) as u32);
+        }
+        // A leap second counts as the second before it.
+        let second = if second == 60 { 59 } else { second };
+        Some(Time::new(hour as i8, minute as i8, second as i8, nanosecond))
+    }
+
+    fn offset(&mut self) -> Option<Option<Offset>> {
+        self.rest = self.rest.trim_ascii_start();
+        if matches!(self.rest, b"Z" | b"z" | b"UTC" | b"GMT") {
+            self.rest = &[];
+            return Some(Some(Offset::UTC));
+        }
+        let Some(sign) = self.one_of(b"+-") else { return Some(None) };
+        let hours = self.digits(2, 2)?;
+        let minutes = if self.one_of(b":").is_some() || !self.rest.is_empty() { self.digits(2, 2)? } else { 0 };
+        let seconds = (hours * 3600 + minutes * 60) * if sign == b'-' { -1 } else { 1 };
+        Offset::from_seconds(seconds).ok().filter(|_| minutes < 60).map(Some)
+    }
+}
+
+fn two_digits(number: i8) -> [u8; 2] {
+    [b'0' + number as u8 / 10, b'0' + number as u8 % 10]
+}
+
+pub fn write_date(date: Date, out: &mut Vec<u8>) {
+    if date.year() < 0 {
+        return write!(out, "{date}").expect("a vector takes any write");
+    }
+    let ([c0, c1], [y0, y1]) = (two_digits((date.year() / 100) as i8), two_digits((date.year() % 100) as i8));
+    let ([m0, m1], [d0, d1]) = (two_digits(date.month()), two_digits(date.day()));
+    out.extend_from_slice(&[c0, c1, y0, y1, b'-', m0, m1, b'-', d0, d1]);
+}
+
+/// RFC 3339, with the zone's offset at that instant.
+pub fn write_time(instant: Timestamp, zone: &TimeZone, out: &mut Vec<u8>) {
+    let printer = jiff::fmt::temporal::DateTimePrinter::new();
+    match zone.to_offset(instant) {
+        // RFC 3339 cannot spell the odd offsets of local mean time.
+        offset if offset.is_zero() || offset.seconds() % 60 != 0 => printer.print_timestamp(&instant, out),
+        offset => printer.print_timestamp_with_offset(&instant, offset, out),
+    }
+    .expect("a vector takes any write");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn year_first_spellings_are_read_and_others_are_not_guessed() {
+        let read = |text: &str| Reading::parse(text.as_bytes()).and_then(|reading| reading.instant(&TimeZone::UTC));
+        for (text, instant) in [
+            ("2016/1/2", "2016-01-02T00:00:00Z"),
+            ("20160102", "2016-01-02T00:00:00Z"),
+            ("2016.01.02 3:04", "2016-01-02T03:04:00Z"),
+            ("20160102030405", "2016-01-02T03:04:05Z"),
+            ("2016-01-02 03:04:05,250", "2016-01-02T03:04:05.25Z"),
+            ("2016-01-02T03:04:05+08:00", "2016-01-01T19:04:05Z"),
+            ("2016-01-02 03:04:05 -0130", "2016-01-02T04:34:05Z"),
+            ("Sat, 02 Jan 2016 03:04:05 GMT", "2016-01-02T03:04:05Z"),
+        ] {
+            assert_eq!(read(text).unwrap().to_string(), instant, "{text}");
+        }
+        for text in ["01/02/2016", "16-01-02", "1451703845", "2016-01", "2016-01-02 03:04 PM", "2016-01/02"] {
+            assert_eq!(read(text), Err(NEEDS_FORMAT), "{text}");
+        }
+        assert_eq!(read("2015-02-29"), Err(NO_SUCH_TIME));
+    }
+}

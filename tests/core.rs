@@ -1,0 +1,1 @@
+//! Job errors, input, records and publishing.

@@ -1,0 +1,1 @@
+//! Expressions, reducers, writers and recipes.

@@ -1,0 +1,9 @@
+//! Tests through the real binary.
+
+mod core;
+mod language;
+mod operations;
+mod parsers;
+mod plugins;
+mod support;
+mod tutorials;

@@ -1,0 +1,1 @@
+//! Dates, crashes, limits and the commands around a run.

@@ -1,0 +1,1 @@
+//! Each parser, on input as people have it.

@@ -1,0 +1,198 @@
+//! A scratch folder to run the binary in, and ways to look at what it published.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Ways to run a job, which must all give one result: any thread count, tiny blocks, forced spills.
+pub const STRATEGIES: [&[&str]; 4] = [
+    &["--threads", "1"],
+    &["--threads", "3", "--block-bytes", "7"],
+    &["--threads", "2", "--block-bytes", "200", "--spill-bytes", "1"],
+    &[],
+];
+
+pub fn project() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub struct Sandbox {
+    _folder: tempfile::TempDir,
+    root: PathBuf,
+}
+
+/// What a run printed, with the sandbox's path as `$ROOT`.
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// What an output folder holds, less the times and sizes that vary.
+#[derive(Debug, PartialEq)]
+pub struct Published {
+    /// By path. gzip is unpacked.
+    pub parts: BTreeMap<String, String>,
+    pub rejected: Vec<serde_json::Value>,
+    pub records: serde_json::Value,
+    pub counters: serde_json::Value,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { root: folder.path().canonicalize().unwrap(), _folder: folder }
+    }
+
+    /// `job.toml` reads `in/*` and publishes `out`. `body` may have its own `[input]` and `[output]` keys.
+    pub fn with_job(body: &str, inputs: &[impl AsRef<[u8]>]) -> Self {
+        let sandbox = Self::new();
+        sandbox.job(body);
+        inputs.iter().enumerate().for_each(|(number, input)| sandbox.write(&format!("in/{number}.txt"), input));
+        sandbox
+    }
+
+    pub fn job(&self, body: &str) {
+        let mut job = format!("{body}\n");
+        for (section, line) in [("[input]\n", "glob = \"in/*\"\n"), ("[output]\n", "dir = \"out\"\n")] {
+            let filled = format!("{section}{line}");
+            job = if job.contains(section) { job.replacen(section, &filled, 1) } else { job + &filled };
+        }
+        self.write("job.toml", job);
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_mrrun"));
+        command.args(arguments).current_dir(&self.root);
+        command
+    }
+
+    pub fn mrrun(&self, arguments: &[&str]) -> Ran {
+        let output = self.command(arguments).output().unwrap();
+        Ran { code: output.status.code(), stdout: self.portable(&output.stdout), stderr: self.portable(&output.stderr) }
+    }
+
+    fn portable(&self, text: &[u8]) -> String {
+        String::from_utf8_lossy(text)
+            .replace(self.root.to_str().unwrap(), "$ROOT")
+            .replace(project().to_str().unwrap(), "$PROJECT")
+    }
+
+    /// Runs `job.toml` in every way, and returns the one result.
+    #[track_caller]
+    pub fn run(&self) -> Published {
+        self.replay(&["job.toml"], &["out"]).remove(0)
+    }
+
+    /// Runs these arguments in every way, and returns the one result in each of `dirs`.
+    #[track_caller]
+    pub fn replay(&self, arguments: &[&str], dirs: &[&str]) -> Vec<Published> {
+        let mut agreed = None;
+        for strategy in STRATEGIES {
+            // Or a dated job would be up to date.
+            dirs.iter().filter(|_| agreed.is_some()).for_each(|dir| fs::remove_dir_all(self.path(dir)).unwrap());
+            self.mrrun(&[arguments, strategy].concat()).exits(0);
+            let published: Vec<_> = dirs.iter().map(|dir| self.published(dir)).collect();
+            if let Some(earlier) = agreed.replace(published) {
+                assert_eq!(agreed.as_ref(), Some(&earlier), "with {strategy:?}");
+            }
+        }
+        agreed.unwrap()
+    }
+
+    /// Runs `job.toml` in every way, each of which must exit with `code`, and returns the last message.
+    #[track_caller]
+    pub fn fails(&self, code: i32) -> Ran {
+        let mut runs = Vec::new();
+        for strategy in STRATEGIES {
+            runs.push(self.mrrun(&[&["job.toml"], strategy].concat()).exits(code));
+        }
+        runs.pop().unwrap()
+    }
+
+    pub fn report(&self, dir: &str) -> serde_json::Value {
+        serde_json::from_slice(&fs::read(self.path(dir).join("_report.json")).unwrap()).unwrap()
+    }
+
+    pub fn published(&self, dir: &str) -> Published {
+        let (report, dir) = (self.report(dir), self.path(dir));
+        assert!(dir.join("_SUCCESS").exists());
+        let part = |part: &serde_json::Value| {
+            let name = part["path"].as_str().unwrap();
+            let (stored, mut unpacked) = (fs::read(dir.join(name)).unwrap(), Vec::new());
+            if name.ends_with(".gz") {
+                flate2::read::GzDecoder::new(&stored[..]).read_to_end(&mut unpacked).unwrap();
+            }
+            (name.to_string(), self.portable(if name.ends_with(".gz") { &unpacked } else { &stored }))
+        };
+        let rejected = self.portable(&fs::read(dir.join("_rejected.jsonl")).unwrap_or_default());
+        Published {
+            parts: report["parts"].as_array().unwrap().iter().map(part).collect(),
+            rejected: rejected.lines().map(|line| serde_json::from_str(line).unwrap()).collect(),
+            records: report["records"].clone(),
+            counters: report["counters"].clone(),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, texts: &[&str]) -> Self {
+        for text in texts {
+            assert!(
+                self.stderr.contains(text) || self.stdout.contains(text),
+                "no {text:?} in:\n{}{}",
+                self.stdout,
+                self.stderr
+            );
+        }
+        self
+    }
+}
+
+impl Published {
+    /// All parts, in order.
+    pub fn text(&self) -> String {
+        self.parts.values().map(String::as_str).collect()
+    }
+
+    pub fn rejected_lines(&self) -> Vec<u64> {
+        self.rejected.iter().map(|bad| bad["line"].as_u64().unwrap()).collect()
+    }
+}
+
+/// For snapshots. A line's closing tab shows as an arrow.
+impl std::fmt::Display for Published {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        for (name, text) in &self.parts {
+            write!(formatter, "== {name}\n{}", text.replace("\t\n", "→\n"))?;
+        }
+        if !self.rejected.is_empty() {
+            writeln!(formatter, "== _rejected.jsonl")?;
+            self.rejected.iter().try_for_each(|bad| writeln!(formatter, "{bad}"))?;
+        }
+        writeln!(formatter, "== records\n{}\n== counters", self.records)?;
+        self.counters
+            .as_object()
+            .unwrap()
+            .iter()
+            .try_for_each(|(group, counters)| writeln!(formatter, "{group}: {counters}"))
+    }
+}
