@@ -205,18 +205,8 @@ fn find_line_ends(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> (usize, bo
             all_returns |= returns;
             found |= returns & !(found >> 1 | u64::from(text.get(at + WINDOW) == Some(&b'\n')) << 63);
         }
-        // Writing four at a time, needed or not, keeps this loop's count predictable.
-        let total = found.count_ones() as usize;
-        for four in ends[count..count + WINDOW].as_chunks_mut::<4>().0 {
-            for end in four {
-                *end = at as u32 + found.trailing_zeros();
-                found &= found.wrapping_sub(1);
-            }
-            if found == 0 {
-                break;
-            }
-        }
-        count += total;
+        isa.write_positions(found, at as u32, ends[count..].first_chunk_mut().expect("room was made above"));
+        count += found.count_ones() as usize;
     }
     if !matches!(text.last(), None | Some(b'\n' | b'\r')) {
         ends[count] = text.len() as u32;

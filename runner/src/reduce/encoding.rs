@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::expr::{NodeId, Signature};
-use crate::simd::{COPY_SLACK, Isa, copy_over, first_sixteen, vectorized};
+use crate::simd::{COPY_SLACK, Isa, copy_over, first_sixteen, first_sixteen_in_order, vectorized};
 use crate::value::{Builder, Column, Decimal, Gap, List, Scalar, Type, Value, Values};
 
 /// No number takes more: a size, 16 bytes of whole part, 19 pairs of decimals, an end and a scale.
@@ -302,11 +302,11 @@ fn take_number(row: &mut &[u8], is_exact: bool) -> Decimal {
     let [sign_and_size] = take_array(row);
     let negative = sign_and_size < ZERO;
     let size = usize::from(if negative { ZERO - 1 - sign_and_size } else { sign_and_size - ZERO });
-    let [high, low] = first_sixteen(row).map(u64::swap_bytes);
+    let bytes = first_sixteen_in_order(row);
     let whole = match size {
-        0..8 if !negative => i128::from(high.unbounded_shr(64 - 8 * size as u32)),
+        0..8 if !negative => i128::from(((bytes >> 64) as u64).unbounded_shr(64 - 8 * size as u32)),
         _ => {
-            let bytes = (u128::from(high) << 64 | u128::from(low)).unbounded_shr(128 - 8 * size as u32);
+            let bytes = bytes.unbounded_shr(128 - 8 * size as u32);
             (bytes | if negative { u128::MAX.unbounded_shl(8 * size as u32) } else { 0 }) as i128
         }
     };

@@ -5,7 +5,7 @@
 
 use super::Pages;
 use crate::error::Result;
-use crate::simd::first_sixteen;
+use crate::simd::first_sixteen_as_stored;
 
 const DISCARDED: u64 = 1 << 63;
 
@@ -79,8 +79,8 @@ impl<'a> Record<'a> {
 #[inline(always)]
 fn write_padded(bytes: &[u8], words: &mut [u64]) {
     match words {
-        [low] => *low = first_sixteen(bytes)[0].to_le(),
-        [low, high] => [*low, *high] = first_sixteen(bytes).map(u64::to_le),
+        [low] => *low = first_sixteen_as_stored(bytes)[0],
+        [low, high] => [*low, *high] = first_sixteen_as_stored(bytes),
         _ => {
             words[words.len() - 1] = 0;
             bytemuck::cast_slice_mut(words)[..bytes.len()].copy_from_slice(bytes);

@@ -8,7 +8,7 @@ use super::cell::{self, CellOp, WIDE_WORDS};
 use super::record::{Appender, key_words};
 use super::{Pages, Record};
 use crate::error::Result;
-use crate::simd::{first_sixteen, prefetch};
+use crate::simd::{first_sixteen, first_sixteen_as_stored, prefetch};
 use crate::value::{Column, Value, Values};
 
 const FIRST_BITS: u32 = 13;
@@ -59,7 +59,7 @@ fn has_key(words: &[u64], offset: usize, key: &[u8]) -> bool {
     if key.len() > 16 {
         return Record::key_at(words, offset) == key;
     }
-    let (stored, [low, high]) = (&words[offset..offset + 3], first_sixteen(key).map(u64::to_le));
+    let (stored, [low, high]) = (&words[offset..offset + 3], first_sixteen_as_stored(key));
     (u64::from(stored[0] as u32) ^ key.len() as u64) | (stored[1] ^ low) | (stored[2] ^ high) == 0
 }
 

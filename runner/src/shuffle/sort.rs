@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::simd::{Isa, first_sixteen, vectorized};
+use crate::simd::{Isa, first_sixteen_in_order, vectorized};
 
 /// Up to this many keys are compared directly.
 const FEW: usize = 12;
@@ -39,8 +39,7 @@ struct Sorter<'k, K> {
 /// The 16 bytes from `depth` on, as a number that orders as they do.
 #[inline(always)]
 fn window(key: &[u8], depth: usize) -> u128 {
-    let [high, low] = first_sixteen(&key[depth.min(key.len().saturating_sub(1))..]).map(u64::swap_bytes);
-    if depth < key.len() { u128::from(high) << 64 | u128::from(low) } else { 0 }
+    key.get(depth..).map_or(0, first_sixteen_in_order)
 }
 
 /// Compares keys that agree up to `depth`.

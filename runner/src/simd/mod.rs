@@ -11,7 +11,7 @@ pub use portable::Portable;
 #[cfg(not(target_arch = "x86_64"))]
 pub use portable::{first_eight, first_sixteen, prefetch};
 #[cfg(target_arch = "x86_64")]
-pub use x86::{Avx2, first_eight, first_sixteen, prefetch};
+pub use x86::{Avx2, Avx512, first_eight, first_sixteen, prefetch};
 
 pub const WINDOW: usize = 64;
 
@@ -26,10 +26,30 @@ pub trait Isa: Copy {
     /// Packs the bits of `value` that `mask` selects at the low end.
     fn extract_bits(self, value: u64, mask: u64) -> u64;
 
+    /// Writes `base` plus the position of each set bit to the front of `out`, and anything after that.
+    #[inline(always)]
+    fn write_positions(self, mut mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+        // Writing four at a time, needed or not, keeps this loop's count predictable.
+        for four in out.as_chunks_mut::<4>().0 {
+            for position in four {
+                *position = base + mask.trailing_zeros();
+                mask &= mask.wrapping_sub(1);
+            }
+            if mask == 0 {
+                break;
+            }
+        }
+    }
+
+    /// A mask of the first `count` bits, or of all.
+    #[inline(always)]
+    fn low_bits(self, count: usize) -> u64 {
+        if count >= WINDOW { u64::MAX } else { (1 << count) - 1 }
+    }
+
     #[inline(always)]
     fn window(self, bytes: &[u8]) -> Window<Self> {
-        let valid = if bytes.len() >= WINDOW { u64::MAX } else { (1 << bytes.len()) - 1 };
-        Window { isa: self, lanes: self.load(bytes), valid }
+        Window { isa: self, lanes: self.load(bytes), valid: self.low_bits(bytes.len()) }
     }
 
     /// Where the first byte that `wanted` marks stands.
@@ -100,6 +120,13 @@ macro_rules! vectorized {
     (|$isa:ident| $body:expr) => {
         'chosen: {
             #[cfg(target_arch = "x86_64")]
+            if let Some($isa) = $crate::simd::Avx512::detect() {
+                break 'chosen $isa.enable(
+                    #[inline(always)]
+                    || $body,
+                );
+            }
+            #[cfg(target_arch = "x86_64")]
             if let Some($isa) = $crate::simd::Avx2::detect() {
                 break 'chosen $isa.enable(
                     #[inline(always)]
@@ -120,11 +147,25 @@ pub const COPY_SLACK: usize = 16;
 #[inline(always)]
 pub fn copy_over(text: &[u8], target: &mut [u8]) -> usize {
     if text.len() <= COPY_SLACK {
-        target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&first_sixteen(text).map(u64::to_le)));
+        target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&first_sixteen_as_stored(text)));
     } else {
         target[..text.len()].copy_from_slice(text);
     }
     text.len()
+}
+
+/// The first 16 bytes, filled up with zeros, as words that hold them in that order in memory.
+#[inline(always)]
+pub fn first_sixteen_as_stored(bytes: &[u8]) -> [u64; 2] {
+    let [low, high] = first_sixteen(bytes);
+    [low.to_le(), high.to_le()]
+}
+
+/// The first 16 bytes, filled up with zeros, as a number that orders as they do.
+#[inline(always)]
+pub fn first_sixteen_in_order(bytes: &[u8]) -> u128 {
+    let [first, second] = first_sixteen(bytes);
+    u128::from(first.swap_bytes()) << 64 | u128::from(second.swap_bytes())
 }
 
 /// `a == b`, with no call unless they agree in length and in their first 16 bytes.
@@ -215,8 +256,7 @@ pub fn for_each_word<I: Isa>(
 mod tests {
     use super::*;
 
-    #[test]
-    fn vector_routines_agree_with_their_plain_twins() {
+    fn check_against_plain_loops(isa: impl Isa) {
         let mut random = fastrand::Rng::with_seed(1);
         // Three pages, so that slices end at every distance from a page's end.
         let bytes: Vec<u8> = (0..3 * 4096).map(|_| random.u8(..) >> random.u8(..8)).collect();
@@ -226,13 +266,26 @@ mod tests {
             let mask = |test: &dyn Fn(u8) -> bool| {
                 slice.iter().take(WINDOW).enumerate().map(|(at, &b)| u64::from(test(b)) << at).sum::<u64>()
             };
-            let expected = (mask(&|b| b == byte), mask(&|b| b <= byte));
-            assert_eq!((Portable.window(slice).equal(byte), Portable.window(slice).at_most(byte)), expected);
-            assert_eq!(vectorized!(|isa| (isa.window(slice).equal(byte), isa.window(slice).at_most(byte))), expected);
+            assert_eq!(isa.window(slice).equal(byte), mask(&|b| b == byte));
+            assert_eq!(isa.window(slice).at_most(byte), mask(&|b| b <= byte));
             assert_eq!(first_eight(slice), portable::first_eight(slice));
             assert_eq!(first_sixteen(slice), portable::first_sixteen(slice));
             let (value, bits) = (random.u64(..), random.u64(..) | random.u64(..) << random.u8(..64));
-            assert_eq!(vectorized!(|isa| isa.extract_bits(value, bits)), Portable.extract_bits(value, bits));
+            let packed = Bits(bits).enumerate().map(|(to, from)| (value >> from & 1) << to).sum::<u64>();
+            assert_eq!(isa.extract_bits(value, bits), packed);
+            let (mut places, marks) = ([0; WINDOW], bits & random.u64(..) >> random.u8(..64));
+            isa.write_positions(marks, 7, &mut places);
+            assert!(Bits(marks).zip(places).all(|(bit, place)| place == 7 + bit as u32));
+        }
+    }
+
+    #[test]
+    fn vector_routines_agree_with_plain_loops() {
+        check_against_plain_loops(Portable);
+        #[cfg(target_arch = "x86_64")]
+        {
+            Avx2::detect().into_iter().for_each(check_against_plain_loops);
+            Avx512::detect().into_iter().for_each(check_against_plain_loops);
         }
     }
 

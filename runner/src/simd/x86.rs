@@ -156,4 +156,90 @@ impl Isa for Avx2 {
         // SAFETY: `self` exists, so the CPU has BMI2.
         unsafe { _pext_u64(value, mask) }
     }
+
+    #[inline(always)]
+    fn low_bits(self, count: usize) -> u64 {
+        // SAFETY: `self` exists, so the CPU has BMI2.
+        unsafe { _bzhi_u64(u64::MAX, count.min(WINDOW) as u32) }
+    }
+}
+
+/// Exists only if the CPU has AVX-512 with VBMI2. Older CPUs with AVX-512 slow their clock for it.
+#[derive(Clone, Copy)]
+pub struct Avx512(Avx2);
+
+impl Avx512 {
+    #[inline]
+    pub fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("avx512vbmi2");
+        Avx2::detect().filter(|_| present).map(Self)
+    }
+
+    /// Compiles `body`, and all that is inlined in it, with these instructions.
+    #[inline(always)]
+    pub fn enable<T>(self, body: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx512bw,avx512vl,avx512vbmi2,bmi1,bmi2,lzcnt,popcnt")]
+        fn enabled<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
+        // SAFETY: `self` exists, so the CPU has the features.
+        unsafe { enabled(body) }
+    }
+}
+
+impl Isa for Avx512 {
+    type Lanes = __m512i;
+
+    #[inline(always)]
+    fn load(self, bytes: &[u8]) -> Self::Lanes {
+        // SAFETY: the CPU has AVX-512, and the mask keeps the load within the slice.
+        unsafe { _mm512_maskz_loadu_epi8(self.low_bits(bytes.len()), bytes.as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn equal(self, lanes: Self::Lanes, byte: u8) -> u64 {
+        // SAFETY: `self` exists, so the CPU has AVX-512.
+        unsafe { _mm512_cmpeq_epi8_mask(lanes, _mm512_set1_epi8(byte as i8)) }
+    }
+
+    #[inline(always)]
+    fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64 {
+        // SAFETY: `self` exists, so the CPU has AVX-512.
+        unsafe { _mm512_cmple_epu8_mask(lanes, _mm512_set1_epi8(byte as i8)) }
+    }
+
+    #[inline(always)]
+    fn extract_bits(self, value: u64, mask: u64) -> u64 {
+        self.0.extract_bits(value, mask)
+    }
+
+    #[inline(always)]
+    fn low_bits(self, count: usize) -> u64 {
+        self.0.low_bits(count)
+    }
+
+    #[inline(always)]
+    fn write_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+        const COUNTING: [u8; WINDOW] = {
+            let (mut bytes, mut at) = ([0; WINDOW], 0);
+            while at < WINDOW {
+                (bytes[at], at) = (at as u8, at + 1);
+            }
+            bytes
+        };
+        // SAFETY: `self` exists, so the CPU has AVX-512 with VBMI2. Each store covers one chunk of `out` exactly.
+        unsafe {
+            let mut positions = _mm512_maskz_compress_epi8(mask, self.load(&COUNTING));
+            for (done, sixteen) in (16..).step_by(16).zip(out.as_chunks_mut::<16>().0) {
+                let wide = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(positions));
+                _mm512_storeu_si512(sixteen.as_mut_ptr().cast(), _mm512_add_epi32(wide, _mm512_set1_epi32(base as i32)));
+                if mask.count_ones() <= done {
+                    break;
+                }
+                positions = _mm512_alignr_epi32::<4>(positions, positions);
+            }
+        }
+    }
 }
