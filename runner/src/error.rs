@@ -30,6 +30,8 @@ pub enum Error {
     /// A result that cannot be computed, or is past a stated limit.
     #[error("{0}")]
     Failed(String),
+    #[error("stopped by a signal; nothing more was published")]
+    Interrupted,
     /// This thread gave up because another one failed.
     #[error("the run was stopped")]
     Stopped,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -10,6 +11,14 @@ use crate::error::{Error, Result};
 
 /// Room for the deepest expression that a job may hold.
 const STACK_BYTES: usize = 16 << 20;
+
+/// Set by SIGINT and SIGTERM.
+pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Whatever waits, or works for long, calls this, so that a signal ends the run in good order.
+pub fn check_interrupt() -> Result<()> {
+    if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+}
 
 /// The threads of one run.
 pub struct Crew {
@@ -28,7 +37,7 @@ impl Crew {
 
     /// Workers call this between units of work, so that one failure ends them all.
     pub fn check(&self) -> Result<()> {
-        if self.stopped.load(Ordering::Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+        if self.stopped.load(Ordering::Relaxed) { Err(Error::Stopped) } else { check_interrupt() }
     }
 
     /// Runs `work` on every thread. The error is that of a thread that failed by itself.

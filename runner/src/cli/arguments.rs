@@ -24,6 +24,15 @@ pub struct Arguments {
 pub enum Command {
     /// Run jobs (the default)
     Run(RunArguments),
+    /// Run the jobs' [[test]] cases
+    Test {
+        /// Job files, or folders of them
+        #[arg(required = true, value_name = "JOB")]
+        jobs: Vec<PathBuf>,
+        /// Show only failures
+        #[arg(long, short)]
+        quiet: bool,
+    },
     /// Start a plugin, or list those that load
     #[command(subcommand)]
     Plugin(super::plugin::PluginCommand),
@@ -75,7 +84,12 @@ fn memory(text: &str) -> Result<ByteSize, &'static str> {
 
 impl RunArguments {
     pub fn overrides(&self) -> Overrides {
-        Overrides { inputs: self.input.clone(), output: self.output.clone(), parameters: self.set.clone() }
+        Overrides {
+            inputs: self.input.clone(),
+            output: self.output.clone(),
+            parameters: self.set.clone(),
+            is_test: false,
+        }
     }
 
     pub fn resources(&self) -> Resources {

@@ -6,6 +6,7 @@ mod plugin;
 mod progress;
 mod run;
 mod summary;
+mod test;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -13,12 +14,15 @@ use std::process::ExitCode;
 use arguments::{Arguments, Command};
 use clap::Parser;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
+
+const INPUT_MISSING: u8 = 3;
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     ExitCode::from(match arguments.command.unwrap_or(Command::Run(arguments.run)) {
         Command::Run(arguments) => run::run(&arguments),
+        Command::Test { jobs, quiet } => test::run(&jobs, quiet),
         Command::Plugin(command) => plugin::run(&command),
         Command::Functions => functions::print(),
     })
@@ -26,9 +30,9 @@ pub fn main() -> ExitCode {
 
 fn exit_code(error: &Error) -> u8 {
     match error {
-        Error::Io { .. } | Error::Input { .. } | Error::Failed(_) | Error::Stopped => 1,
+        Error::Io { .. } | Error::Input { .. } | Error::Failed(_) | Error::Interrupted | Error::Stopped => 1,
         Error::Job(_) | Error::Usage(_) | Error::UnsafeOutput { .. } => 2,
-        Error::MissingInput(_) => 3,
+        Error::MissingInput(_) => INPUT_MISSING,
         Error::BadRecords(_) | Error::TooFewRows { .. } => 4,
         Error::Locked(_) => 5,
     }
@@ -47,4 +51,29 @@ fn fail(subject: &str, error: &Error) -> u8 {
 /// A line on standard error. A run does not fail because nobody listens there.
 fn tell(message: &str) {
     let _ = writeln!(std::io::stderr(), "{message}");
+}
+
+/// Text on standard output. False if it could not be written.
+fn print(text: &str) -> bool {
+    std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()).is_ok()
+}
+
+/// The exit codes of what has failed so far, in a command that goes on after a failure.
+#[derive(Default)]
+struct Failures(Vec<u8>);
+
+impl Failures {
+    fn add(&mut self, code: u8) {
+        self.0.push(code);
+    }
+
+    /// Shows the error, if it is one.
+    fn unless_failed<T>(&mut self, subject: &str, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.add(fail(subject, &error))).ok()
+    }
+
+    /// Missing input is the least alarming, so any other failure goes before it.
+    fn exit_code(&self) -> u8 {
+        self.0.iter().find(|&&code| code != INPUT_MISSING).or(self.0.first()).copied().unwrap_or(0)
+    }
 }

@@ -55,6 +55,7 @@ pub const JOB: &[Key] = &[
     required("output", Shape::Table(OUTPUT), "The folder to publish."),
     key("bad_records", Shape::Table(BAD_RECORDS), "How many bad records a run may meet."),
     key("counter", Shape::List(&Shape::Table(COUNTER)), "Counters for the report."),
+    key("test", Shape::List(&Shape::Table(TEST)), "Cases that `mrrun test` runs."),
 ];
 
 const DATES: &[Key] = &[
@@ -157,4 +158,16 @@ const COUNTER: &[Key] = &[
     key("when", Shape::Text, "Count the accepted rows for which this is true."),
     key("add", Shape::Either(&Shape::Text, &Shape::Whole), "What each row adds. Default: 1."),
     key("by", Shape::Text, "Keep one counter, name.value, per value of this expression."),
+];
+
+const FILES: Shape = Shape::Either(&Shape::Text, &Shape::Named(&Shape::Text));
+
+const TEST: &[Key] = &[
+    required("name", Shape::Text, "What the case shows."),
+    required("input", FILES, "The input's text, or a table of file names to text."),
+    required("expect", Shape::Text, "The text of all parts, in order."),
+    key("counters", Shape::Named(&Shape::Any), "Counters and their values, by name or as group.name."),
+    key("params", Shape::Named(&Shape::Any), "Values for the job's [params]."),
+    key("date", DAY, "The date being run. Default: the job's last."),
+    key("lookups", Shape::Named(&FILES), "For each lookup's name, text that stands in for its table."),
 ];

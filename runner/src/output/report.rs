@@ -15,7 +15,7 @@ pub const FRAMEWORK: &str = "Map-Reduce Framework";
 /// By group, then name. The numbers keep all their digits.
 pub type Counters = BTreeMap<String, BTreeMap<String, serde_json::Number>>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub format: u32,
     pub job: String,
@@ -54,14 +54,14 @@ pub struct Part {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Times {
     pub started: String,
     /// Until the parts were written; the final sync is not included.
     pub seconds: f64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spills {
     pub runs: u64,
     pub bytes: u64,

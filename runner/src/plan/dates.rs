@@ -25,12 +25,8 @@ pub fn zone(root: &Section) -> TimeZone {
 
 impl Dates {
     pub(super) fn read(section: &Section, zone: &TimeZone) -> Option<Self> {
-        let today = zone.to_datetime(Timestamp::now()).date();
-        let day = |item: Item| {
-            let text =
-                item.toml().as_datetime().map(ToString::to_string).or(item.text().map(|text| text.value.into()))?;
-            parse_day(&text, today).map_err(|message| item.error(message)).ok()
-        };
+        let today = today(zone);
+        let day = |item| day(item, today);
         let from = section.get("from").and_then(day).unwrap_or(today);
         let to = section.get("to").and_then(day).unwrap_or(today.saturating_sub(1.day()));
         let is_fixed = |key| section.get(key).is_some_and(|item| item.toml().is_datetime());
@@ -61,4 +57,13 @@ pub fn parse_day(text: &str, today: Date) -> Result<Date, String> {
         _ => None,
     };
     day.ok_or_else(|| format!("`{text}` is not a date\nwrite 2016-01-02, \"today\", \"yesterday\" or \"7 days ago\""))
+}
+
+pub fn today(zone: &TimeZone) -> Date {
+    zone.to_datetime(Timestamp::now()).date()
+}
+
+pub(super) fn day(item: Item, today: Date) -> Option<Date> {
+    let text = item.toml().as_datetime().map(ToString::to_string).or(item.text().map(|text| text.value.into()))?;
+    parse_day(&text, today).map_err(|message| item.error(message)).ok()
 }

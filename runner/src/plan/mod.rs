@@ -1,6 +1,7 @@
 //! Turns a job file into a checked, typed plan that never changes. It reads no input.
 
 mod aggregates;
+mod cases;
 mod clauses;
 mod counters;
 mod dates;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use aggregates::AGGREGATES;
+pub use cases::{Files, TestCase};
 pub use counters::{Budget, Counter, Counting};
 pub use dates::Dates;
 pub use input::InputPlan;
@@ -56,6 +58,7 @@ pub struct Plan {
     pub totals_everything: bool,
     pub output: OutputPlan,
     pub output_dir: Template,
+    pub tests: Vec<TestCase>,
 }
 
 /// From a record to its rows.
@@ -84,6 +87,8 @@ pub struct Overrides {
     pub inputs: Vec<String>,
     pub output: Option<String>,
     pub parameters: Vec<(String, String)>,
+    /// A test uses none of the job's paths, so it needs none of their environment variables.
+    pub is_test: bool,
 }
 
 impl Plan {
@@ -123,6 +128,9 @@ struct Context<'c> {
     parameters: parameters::Parameters,
     is_dated: bool,
     overrides: &'c Overrides,
+    /// The columns of the job that `input.job` names, if it writes JSON Lines.
+    #[allow(dead_code)]
+    upstream_columns: Option<Vec<(String, crate::value::Type)>>,
 }
 
 /// Goes on past each mistake, so what it returns is sound only if none was reported.
@@ -133,11 +141,19 @@ fn compile(path: &Path, root: &Section, overrides: &Overrides) -> Result<Plan> {
     let parameters = parameters::bind(&root.section("params"), overrides, dates.is_some(), &mut binder);
     let folder = std::path::absolute(path).ok().and_then(|path| path.parent().map(PathBuf::from)).unwrap_or_default();
     let plugins = Arc::new(Plugins::load(root, &folder, &mut binder));
-    let mut context =
-        Context { binder, plugins, folder, parameters: parameters.0, is_dated: dates.is_some(), overrides };
+    let mut context = Context {
+        binder,
+        plugins,
+        folder,
+        parameters: parameters.0,
+        is_dated: dates.is_some(),
+        overrides,
+        upstream_columns: None,
+    };
 
     let input = input::plan(&root.section("input"), &context, &overrides.inputs);
     let output_dir = output::folder(&root.section("output"), &context);
+    let tests = cases::read(root, &context);
     let mut scope = rows::RowScope::new(root, &context);
     let binder = &mut context.binder;
     let row = scope.bind_map(&root.section("map"), binder);
@@ -164,6 +180,7 @@ fn compile(path: &Path, root: &Section, overrides: &Overrides) -> Result<Plan> {
         totals_everything: reduced.totals_everything,
         output,
         output_dir: output_dir?,
+        tests,
         plugins: context.plugins,
         program: context.binder.program,
     })

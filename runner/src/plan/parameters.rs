@@ -7,7 +7,7 @@ use toml::de::DeValue;
 use super::Overrides;
 use crate::error::{Error, Result};
 use crate::expr::{BindError, Binder, Op, Signature};
-use crate::job::{Section, did_you_mean};
+use crate::job::{Item, Section, did_you_mean};
 use crate::value::Type;
 
 /// Each parameter as text, for paths.
@@ -17,23 +17,11 @@ pub type Parameters = BTreeMap<String, String>;
 pub fn bind(section: &Section, overrides: &Overrides, is_dated: bool, binder: &mut Binder) -> (Parameters, Result<()>) {
     let (mut parameters, mut outcome) = (Parameters::new(), Ok(()));
     for (name, item) in section.entries() {
-        let (default, kind) = match item.toml() {
-            _ if name == "date" && is_dated => {
-                item.error("in a job with [dates], `date` is the date being run");
-                continue;
-            }
-            DeValue::String(text) => (text.to_string(), Type::Text),
-            DeValue::Integer(whole) => {
-                (item.whole().map_or(whole.as_str().into(), |whole| whole.to_string()), Type::Number)
-            }
-            DeValue::Float(number) => (number.as_str().into(), Type::Number),
-            DeValue::Boolean(truth) => (truth.to_string(), Type::Bool),
-            DeValue::Datetime(time) => (time.to_string(), if time.time.is_some() { Type::Time } else { Type::Date }),
-            DeValue::Array(_) | DeValue::Table(_) => {
-                item.error("a parameter is text, a number, true or false, a date or a time");
-                continue;
-            }
-        };
+        if name == "date" && is_dated {
+            item.error("in a job with [dates], `date` is the date being run");
+            continue;
+        }
+        let Some((default, kind)) = value(item) else { continue };
         let set = overrides.parameters.iter().rev().find(|(each, _)| each == name).map(|(_, value)| value);
         let value = set.unwrap_or(&default);
         let node = binder.labelled(name, |binder| {
@@ -63,4 +51,21 @@ pub fn bind(section: &Section, overrides: &Overrides, is_dated: bool, binder: &m
         )));
     }
     (parameters, outcome)
+}
+
+/// A TOML value as text, with its type.
+pub fn value(item: Item) -> Option<(String, Type)> {
+    Some(match item.toml() {
+        DeValue::String(text) => (text.to_string(), Type::Text),
+        DeValue::Integer(whole) => {
+            (item.whole().map_or(whole.as_str().into(), |whole| whole.to_string()), Type::Number)
+        }
+        DeValue::Float(number) => (number.as_str().into(), Type::Number),
+        DeValue::Boolean(truth) => (truth.to_string(), Type::Bool),
+        DeValue::Datetime(time) => (time.to_string(), if time.time.is_some() { Type::Time } else { Type::Date }),
+        DeValue::Array(_) | DeValue::Table(_) => {
+            item.error("a parameter is text, a number, true or false, a date or a time");
+            return None;
+        }
+    })
 }

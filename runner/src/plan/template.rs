@@ -54,6 +54,7 @@ impl Template {
     fn placeholder(name: &str, context: &Context) -> Result<Piece, String> {
         if let Some(variable) = name.strip_prefix("env.") {
             return std::env::var(variable)
+                .or_else(|error| if context.overrides.is_test { Ok(format!("${{{name}}}")) } else { Err(error) })
                 .map(Piece::Value)
                 .map_err(|_| format!("the environment variable {variable} is not set"));
         }

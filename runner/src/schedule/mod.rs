@@ -1,9 +1,13 @@
 //! Decides which runs a job needs, and takes each from listing to publishing.
 
+mod jobs;
+pub mod scratch;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use jiff::civil::Date;
+pub use jobs::job_files;
 
 use crate::engine::{self, Resources, Task};
 use crate::error::{Error, Result};
