@@ -33,7 +33,7 @@ pub struct Ran {
 /// What an output folder holds, less the times and sizes that vary.
 #[derive(Debug, PartialEq)]
 pub struct Published {
-    /// By path. gzip is unpacked.
+    /// By path, unpacked.
     pub parts: BTreeMap<String, String>,
     pub rejected: Vec<serde_json::Value>,
     pub records: serde_json::Value,
@@ -125,25 +125,45 @@ impl Sandbox {
         serde_json::from_slice(&fs::read(self.path(dir).join("_report.json")).unwrap()).unwrap()
     }
 
+    /// Each part's path and bytes.
+    pub fn stored_parts(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
+        let report = self.report(dir);
+        let names = report["parts"].as_array().unwrap().iter().map(|part| part["path"].as_str().unwrap());
+        names.map(|name| (name.to_string(), fs::read(self.path(dir).join(name)).unwrap())).collect()
+    }
+
     pub fn published(&self, dir: &str) -> Published {
-        let (report, dir) = (self.report(dir), self.path(dir));
+        let (report, parts, dir) = (self.report(dir), self.stored_parts(dir), self.path(dir));
         assert!(dir.join("_SUCCESS").exists());
-        let part = |part: &serde_json::Value| {
-            let name = part["path"].as_str().unwrap();
-            let (stored, mut unpacked) = (fs::read(dir.join(name)).unwrap(), Vec::new());
-            if name.ends_with(".gz") {
-                flate2::read::GzDecoder::new(&stored[..]).read_to_end(&mut unpacked).unwrap();
-            }
-            (name.to_string(), self.portable(if name.ends_with(".gz") { &unpacked } else { &stored }))
+        let part = |(name, stored): (String, Vec<u8>)| {
+            let text = self.portable(&unpacked(&name, &stored));
+            (name, text)
         };
         let rejected = self.portable(&fs::read(dir.join("_rejected.jsonl")).unwrap_or_default());
         Published {
-            parts: report["parts"].as_array().unwrap().iter().map(part).collect(),
+            parts: parts.into_iter().map(part).collect(),
             rejected: rejected.lines().map(|line| serde_json::from_str(line).unwrap()).collect(),
             records: report["records"].clone(),
             counters: report["counters"].clone(),
         }
     }
+}
+
+/// Undoes the codec that the name's extension stands for. gzip must be one member, as some readers stop there.
+pub fn unpacked(name: &str, stored: &[u8]) -> Vec<u8> {
+    let mut reader: Box<dyn Read> = match name.rsplit('.').next().unwrap() {
+        "gz" => Box::new(flate2::read::GzDecoder::new(stored)),
+        "deflate" => Box::new(flate2::read::ZlibDecoder::new(stored)),
+        "zst" => Box::new(zstd::Decoder::new(stored).unwrap()),
+        "bz2" => Box::new(bzip2::read::MultiBzDecoder::new(stored)),
+        "xz" => Box::new(liblzma::read::XzDecoder::new_multi_decoder(stored)),
+        "lz4" => Box::new(lz4_flex::frame::FrameDecoder::new(stored)),
+        _ => Box::new(stored),
+    };
+    let mut bytes = Vec::new();
+    // The lz4 decoder reports an end after each frame.
+    while reader.read_to_end(&mut bytes).unwrap() > 0 {}
+    bytes
 }
 
 impl Ran {

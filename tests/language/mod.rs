@@ -1,1 +1,3 @@
-//! Expressions, reducers, writers and recipes.
+//! The job language: expressions, reducers, partitions and writers.
+
+mod reference;
