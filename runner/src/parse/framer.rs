@@ -4,18 +4,35 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::simd::{Isa, WINDOW, vectorized};
+use crate::simd::{Isa, WINDOW, starts_with, vectorized};
 
 pub type Context = Arc<dyn Any + Send + Sync>;
 
 /// Reads one file from start to end. The text that it is shown never ends between a CR and its LF.
 pub trait Framer: Send {
+    /// Called before anything is cut, for a framer that must know which lines are not records.
+    fn set_skipping(&mut self, _skipping: Skipping) {}
+
     /// Notes the whole records at the front of `text`, and returns how many bytes it is done with.
     /// The rest comes again, with more behind it. At the end of the file it must take everything.
     fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed>;
 
     /// Stands in for `text`, of which `cut` took nothing and which is too long to hold.
     fn abbreviate(&mut self, text: &[u8]) -> Result<Abbreviation, Malformed>;
+}
+
+#[derive(Default)]
+pub struct Skipping {
+    /// Prefixes that mark a line to skip.
+    pub comments: Vec<String>,
+    pub keep_blank: bool,
+}
+
+impl Skipping {
+    #[inline]
+    pub fn is_comment(&self, line: &[u8]) -> bool {
+        self.comments.iter().any(|prefix| starts_with(line, prefix.as_bytes()))
+    }
 }
 
 #[derive(Default)]

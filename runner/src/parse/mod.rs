@@ -1,8 +1,13 @@
 //! Parsers turn a batch of records into columns of the fields that a job uses. They do no I/O.
 
+mod csv;
 mod delimited;
+mod escapes;
 mod framer;
+mod grid;
+mod json;
 mod lines;
+mod marks;
 mod markup;
 mod rows;
 
@@ -10,9 +15,10 @@ use std::any::Any;
 
 use bumpalo::Bump;
 use encoding_rs::Encoding;
-pub use framer::{Abbreviation, Context, Framer, Frames, Malformed, count_lines, first_line};
+pub use framer::{Abbreviation, Context, Framer, Frames, Malformed, Skipping, count_lines, first_line};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+pub use json::job_output;
 pub use rows::{Parsed, Rows};
 
 use crate::error::Result;
@@ -22,7 +28,7 @@ use crate::job::keys::Key;
 use crate::job::{Section, did_you_mean};
 use crate::value::{Gap, Type};
 
-pub const KINDS: &[Kind] = &[lines::KIND, delimited::KIND, markup::XML, markup::MARKUP];
+pub const KINDS: &[Kind] = &[lines::KIND, delimited::KIND, csv::KIND, json::KIND, markup::XML, markup::MARKUP];
 
 pub struct Kind {
     pub name: &'static str,

@@ -234,7 +234,10 @@ impl Isa for Avx512 {
             let mut positions = _mm512_maskz_compress_epi8(mask, self.load(&COUNTING));
             for (done, sixteen) in (16..).step_by(16).zip(out.as_chunks_mut::<16>().0) {
                 let wide = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(positions));
-                _mm512_storeu_si512(sixteen.as_mut_ptr().cast(), _mm512_add_epi32(wide, _mm512_set1_epi32(base as i32)));
+                _mm512_storeu_si512(
+                    sixteen.as_mut_ptr().cast(),
+                    _mm512_add_epi32(wide, _mm512_set1_epi32(base as i32)),
+                );
                 if mask.count_ones() <= done {
                     break;
                 }

@@ -1,0 +1,157 @@
+//! Cuts a file into rows, by the state of its quotes.
+
+use std::sync::Arc;
+
+use super::dialect::{Dialect, Flaw, Unfinished, Within};
+use super::header::{Search, search};
+use super::{Csv, Layout};
+use crate::parse::{Abbreviation, Framer, Frames, Malformed, Skipping, count_lines, first_line};
+use crate::simd::{Bits, Isa, Portable, WINDOW, vectorized};
+
+/// Stands for text that was dropped.
+const FILLER: &[u8] = b"\0";
+
+pub struct RowFramer<'f> {
+    format: &'f Csv,
+    /// `None` until the header is found.
+    layout: Option<Arc<Layout>>,
+    skipping: Skipping,
+    /// The line ends that were dropped from the quoted cell with which an abbreviation ends.
+    dropped_lines: u64,
+}
+
+impl<'f> RowFramer<'f> {
+    pub fn new(format: &'f Csv) -> Self {
+        let layout = format.fixed_layout().map(Arc::new);
+        Self { format, layout, skipping: Skipping::default(), dropped_lines: 0 }
+    }
+
+    /// Notes rows from `start` on for as long as masks are enough, and returns where the next one starts.
+    #[inline(always)]
+    fn regular_rows(
+        &self,
+        isa: impl Isa,
+        dialect: &Dialect,
+        text: &[u8],
+        mut start: usize,
+        frames: &mut Frames,
+    ) -> usize {
+        let Some(mut scanner) = dialect.scanner() else { return start };
+        let (has_comments, lowest_plain) = (!self.skipping.comments.is_empty(), dialect.quote.unwrap_or(0).max(b' '));
+        let delimiter = dialect.delimiter[0];
+        let mut after_return = 0;
+        for at in (start..text.len()).step_by(WINDOW) {
+            let window = isa.window(&text[at..]);
+            let (feeds, returns) = (window.equal(b'\n'), window.equal(b'\r'));
+            let scanned = scanner.scan(window, feeds | returns);
+            let trusted = !scanned.inside & !scanned.irregular & scanned.irregular.wrapping_sub(1);
+            for end in Bits((returns | feeds & !(returns << 1 | after_return)) & trusted) {
+                let (row, first) = (&text[start..at + end], text[start]);
+                if (has_comments | (first <= lowest_plain) | (first == delimiter))
+                    && (self.skipping.is_comment(row) || dialect.is_blank(row))
+                {
+                    return start;
+                }
+                frames.push(start..at + end);
+                start = at + end + 1 + usize::from(text.get(at + end..at + end + 2) == Some(b"\r\n"));
+            }
+            if scanned.irregular != 0 {
+                break;
+            }
+            after_return = returns >> 63;
+        }
+        start
+    }
+
+    #[inline(always)]
+    fn rows(
+        &mut self,
+        isa: impl Isa,
+        dialect: &Dialect,
+        (text, at_end): (&[u8], bool),
+        mut start: usize,
+        frames: &mut Frames,
+    ) -> Result<usize, Malformed> {
+        loop {
+            if self.dropped_lines == 0 {
+                start = self.regular_rows(isa, dialect, text, start, frames);
+            }
+            let rest = &text[start..];
+            if rest.is_empty() {
+                return Ok(start);
+            }
+            if self.skipping.is_comment(rest) {
+                let Some(step) = first_line(rest).map(|(_, step)| step).or(at_end.then_some(rest.len())) else {
+                    return Ok(start);
+                };
+                (start, frames.skipped) = (start + step, frames.skipped + 1);
+                continue;
+            }
+            let Ok(row) = dialect.row(isa, rest, at_end, |_| {}) else { return Ok(start) };
+            let lines = std::mem::take(&mut self.dropped_lines);
+            // The rows that the quote took in are gone, so they cannot be read one by one.
+            if lines > 0 && row.flaw == Some(Flaw::Unclosed(FILLER.len() + dialect.delimiter.len())) {
+                let problem = format!("a quote that opens {lines} lines before this one is never closed");
+                return Err(Malformed { at: 0, problem });
+            }
+            if !self.skipping.keep_blank && dialect.is_blank(&rest[..row.length]) {
+                frames.skipped += 1;
+            } else {
+                frames.push(start..start + row.length);
+            }
+            start += row.step;
+        }
+    }
+}
+
+impl Framer for RowFramer<'_> {
+    fn set_skipping(&mut self, skipping: Skipping) {
+        self.skipping = skipping;
+    }
+
+    fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed> {
+        let (layout, start) = match &self.layout {
+            Some(layout) => (layout.clone(), 0),
+            None => match search(self.format, text, at_end, &self.skipping)? {
+                Search::NeedsMore => return Ok(0),
+                Search::Empty => {
+                    frames.skipped += count_lines(text) + u64::from(!matches!(text, [] | [.., b'\n' | b'\r']));
+                    return Ok(text.len());
+                }
+                Search::Found(header) => {
+                    frames.skipped += header.skipped;
+                    (self.layout.insert(Arc::new(header.layout)).clone(), header.end)
+                }
+            },
+        };
+        frames.records.reserve(text.len().min(1 << 20) / 32);
+        let taken = vectorized!(|isa| self.rows(isa, &layout.dialect, (text, at_end), start, frames))?;
+        frames.context = Some(layout);
+        Ok(taken)
+    }
+
+    fn abbreviate(&mut self, text: &[u8]) -> Result<Abbreviation, Malformed> {
+        if let Some(prefix) = self.skipping.comments.iter().find(|prefix| text.starts_with(prefix.as_bytes())) {
+            return Ok(Abbreviation { text: prefix.clone().into(), is_record: false });
+        }
+        let dialect = &self.layout.as_ref().expect("the header is found in less text than this").dialect;
+        let Err(Unfinished { cell, within }) = dialect.row(Portable, text, false, |_| {}) else {
+            unreachable!("`cut` would have taken a whole row")
+        };
+        let is_same_cell = cell == FILLER.len() + dialect.delimiter.len();
+        self.dropped_lines = match within {
+            Within::Blanks | Within::Text => 0,
+            _ => count_lines(&text[cell..]) + if is_same_cell { self.dropped_lines } else { 0 },
+        };
+        // The last bytes may be part of a delimiter.
+        let last_from = |start: usize| &text[start.max(text.len() - dialect.delimiter.len().min(text.len()))..];
+        let quote = dialect.quote.as_slice();
+        let short = match within {
+            Within::Blanks => last_from(cell).to_vec(),
+            Within::Text => [FILLER, last_from(cell)].concat(),
+            Within::Quotes => [quote, FILLER].concat(),
+            Within::Tail(start) => [quote, FILLER, quote, last_from(start)].concat(),
+        };
+        Ok(Abbreviation { text: [FILLER, &dialect.delimiter, &short].concat(), is_record: true })
+    }
+}

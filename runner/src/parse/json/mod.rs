@@ -1,0 +1,87 @@
+//! JSON Lines, or a file that is one array of objects, with fields by path.
+
+mod document;
+mod paths;
+mod walk;
+
+use document::Document;
+use paths::Node;
+use walk::Walk;
+
+use super::grid::Grid;
+use super::marks::Marks;
+use super::{Batch, Format, Framer, Kind, Parsed, Parser, bare_text, offset_in};
+use crate::error::Result;
+use crate::expr::Signature;
+use crate::expr::syntax::{FieldPath, Step};
+use crate::simd::vectorized;
+use crate::value::Type;
+
+pub const KIND: Kind = Kind {
+    name: "json",
+    doc: "JSON Lines, or one array of objects; fields by path.",
+    keys: &[],
+    configure: |_, _| Box::new(Json::default()),
+};
+
+#[derive(Default)]
+struct Json {
+    /// Set if the keys are known, and so are names and not paths.
+    keys: Option<Vec<String>>,
+    root: Node,
+}
+
+/// Reads the `jsonl` parts of a job that has these columns.
+pub fn job_output(columns: Vec<String>) -> Box<dyn Format> {
+    Box::new(Json { keys: Some(columns), root: Node::default() })
+}
+
+impl Format for Json {
+    fn names(&self) -> Option<Vec<String>> {
+        self.keys.clone()
+    }
+
+    fn request(&mut self, path: &FieldPath) -> Signature {
+        let (name, column) = ([Step::Key(path.to_string())], self.root.columns_within.len());
+        self.root.insert(if self.has_nested_fields() { &path.0 } else { &name }, column);
+        Signature { kind: Type::TextOrList, ..bare_text().or_null() }
+    }
+
+    fn has_nested_fields(&self) -> bool {
+        self.keys.is_none()
+    }
+
+    fn absence(&self) -> String {
+        "the record has no such field; list it in parser.optional to read it as null".into()
+    }
+
+    fn framer(&self, head: &[u8]) -> Option<Box<dyn Framer + '_>> {
+        Some(Box::new(Document::detect(head)?))
+    }
+
+    fn parser(&self) -> Box<dyn Parser + '_> {
+        Box::new(self)
+    }
+}
+
+impl Parser for &Json {
+    fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
+        let (text, [stops, not_digits]) = vectorized!(|isa| Marks::of(
+            isa,
+            batch,
+            #[inline(always)]
+            |window| [
+                window.equal(b'"') | window.equal(b'\\') | window.at_most(0x1f),
+                window.at_most(b'0' - 1) | !window.at_most(b'9'),
+            ]
+        ));
+        let mut walk =
+            Walk { text, stops, not_digits, arena: batch.arena, grid: Grid::new(batch), row: 0, problem: None };
+        for (row, record) in batch.records.iter().enumerate() {
+            let start = offset_in(text, record);
+            (walk.text, walk.row) = (&text[..start + record.len()], row);
+            walk.record(start, &self.root);
+        }
+        Ok(walk.grid.finish(batch))
+    }
+}
