@@ -1,0 +1,71 @@
+"""What is made once and kept: the inputs and the peers' virtual environment."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from workloads import BENCH
+
+# Shell commands that turn a generated input, on standard input, into the file or folder "$1".
+FORMS = {
+    "gz": 'gzip > "$1"',
+    "zst": 'zstd -q > "$1"',
+    "bz2": 'bzip2 > "$1"',
+    "xz": 'xz -T1 > "$1"',
+    "lz4": 'lz4 -q > "$1"',
+    "deflate": "python3 -c 'import sys, zlib; sys.stdout.buffer.write(zlib.compress(sys.stdin.buffer.read()))'"
+    ' > "$1"',
+    "crlf": "sed 's/$/\\r/' > \"$1\"",
+    "sorted": 'LC_ALL=C sort > "$1"',
+    "utf16": 'iconv -f UTF-8 -t UTF-16 > "$1"',
+    "gbk": 'iconv -f UTF-8 -t GBK > "$1"',
+    "array": "sed '1s/^/[/; $!s/$/,/; $s/$/]/' > \"$1\"",
+    "gzips": 'mkdir "$1" && split -n l/64 --filter \'gzip > "$FILE.gz"\' - "$1/"',
+    "files": 'mkdir "$1" && split -n l/20000 -d -a 5 - "$1/"',
+}
+
+
+@dataclass
+class Cache:
+    folder: Path
+    scratch: Path
+    seed: int
+
+    @cached_property
+    def python(self) -> Path:
+        """The interpreter that has the peers."""
+        venv, ready = self.folder / "venv", self.folder / "peers-ready"
+        if not ready.exists():
+            subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+            subprocess.run([venv / "bin/pip", "install", "--quiet", "duckdb", "chdb", "polars"], check=True)
+            ready.touch()
+        return venv / "bin/python"
+
+    @cached_property
+    def generator(self) -> Path:
+        program = self.scratch / "generate"
+        subprocess.run(["rustc", "-O", "--edition", "2021", BENCH / "generate.rs", "-o", program], check=True)
+        return program
+
+    def input(self, kind: str, mb: int, form: str = "") -> Path:
+        path = self.folder / f"{kind}-{mb}-{self.seed}.txt{form and '.'}{form}"
+        if not path.exists():
+            unfinished = self.scratch / path.name
+            if form:
+                with self.input(kind, mb).open("rb") as plain:
+                    subprocess.run(["sh", "-c", FORMS[form], "sh", unfinished], stdin=plain, check=True)
+            else:
+                with unfinished.open("wb") as out:
+                    subprocess.run([self.generator, kind, str(mb), str(self.seed)], stdout=out, check=True)
+            unfinished.rename(path)
+        return path
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

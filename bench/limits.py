@@ -1,0 +1,101 @@
+"""The limits suite: inputs far larger than memory, and the fixed costs of dates, files and a run."""
+
+import datetime
+import shutil
+from dataclasses import replace
+
+import outputs
+from entrants import Setup
+from report import Table, figure, ratio
+from timing import Entrant, race
+from workloads import BENCH, WORKLOADS
+
+MEMORY = ["--memory", "256MiB"]
+SHORT_RUNS = 9
+DATED_JOB = """
+dates = { from = 2015-01-01, to = 2015-12-31 }
+input.glob = "logs/${date}.txt"
+map.key = "line"
+reduce.kind = "count"
+output.dir = "out/${date}"
+"""
+
+
+def spilling(setup: Setup, table: Table, name: str) -> None:
+    workload = WORKLOADS[name]
+    sort_command = replace(workload, queries={"shell": "sort -u -S256M --parallel=2 $input"})
+    smaller: Entrant | None = None
+    for sized in [setup, replace(setup, mb=setup.mb * 10)]:
+        ours = sized.ours(workload, "mrrun", *MEMORY)
+        sorts = sized.peers(sort_command) if name == "dedup" else []
+        unlimited = sized.ours(workload, "unlimited")
+        problems = race([ours, *sorts], setup.runs) + race([unlimited], 1)
+        problems += outputs.disagreements(workload, [ours, unlimited, *sorts])
+        growth = [f"{ratio(ours, smaller)} the time of {setup.mb} MB"] if smaller else []
+        table.row(f"{name}, {sized.mb} MB in 256 MiB", [figure(ours), *growth], problems)
+        for sort in sorts:
+            table.row(f"`sort -u`, {sized.mb} MB", [figure(sort), f"{ratio(sort, ours)} the time of mrrun"], [], "")
+        smaller = ours
+
+
+def dates(setup: Setup, table: Table, name: str) -> None:
+    folder = setup.output(name)
+    (folder / "logs").mkdir(parents=True)
+    for day in range(365):
+        (folder / "logs" / f"{datetime.date(2015, 1, 1) + datetime.timedelta(day)}.txt").write_text(f"day {day}\n")
+    (folder / "job.toml").write_text(DATED_JOB)
+    first, again = (
+        Entrant("mrrun", [setup.mrrun, folder / "job.toml", "--quiet"], folder / "out", keeps_output=True)
+        for _ in range(2)
+    )
+
+    def published() -> list[int]:
+        return [part.stat().st_mtime_ns for part in outputs.files(folder / "out")]
+
+    problems = race([first], 1)
+    before = published()
+    problems += race([again], SHORT_RUNS)
+    if len(before) != 365 or published() != before:
+        problems.append("the dates were not each published once")
+    table.row("365 dates, up to date", [figure(again), f"first run {figure(first)}"], problems, "none ran again")
+
+
+def small_files(setup: Setup, table: Table, name: str) -> None:
+    workload = WORKLOADS[name]
+    many, one = setup.ours(workload), setup.ours(WORKLOADS["flow"], "flow")
+    cat = setup.peer(replace(workload, queries={"shell": "cd $input && cat * > /dev/null"}), "shell")
+    problems = race([many, one, cat], setup.runs) + outputs.disagreements(workload, [many, one])
+    share = [] if problems else [f"{many.seconds / (2 * one.seconds + cat.seconds):.2f}x of twice one file plus `cat`"]
+    table.row("flow, 20,000 files", [figure(many), *share], problems)
+    table.row("flow, one file", [figure(one)], [], "")
+    table.row("`cat`, 20,000 files", [figure(cat)], [], "")
+
+
+def tutorials(setup: Setup, table: Table, name: str) -> None:
+    copy = setup.output(name)
+    for folder in ["jobs.d", "examples/data"]:
+        shutil.copytree(BENCH.parent / folder, copy / folder)
+    for job in sorted((copy / "jobs.d").glob("*.toml")):
+        ours = Entrant("mrrun", [setup.mrrun, job, "--quiet"], copy / "out")
+        problems = race([ours], SHORT_RUNS)
+        published = len(list(ours.output.rglob("_SUCCESS")))
+        each = [f"{ours.seconds / published * 1000:.1f} ms an output"] if published and not problems else []
+        table.row(f"jobs.d/{job.name}", [figure(ours), *each], problems, f"{published} published")
+
+
+CHECKS = {
+    "dedup": spilling,
+    "sort": spilling,
+    "flow_wide": spilling,
+    "dates": dates,
+    "small_files": small_files,
+    "tutorials": tutorials,
+}
+
+
+def run(setup: Setup, names: list[str]) -> bool:
+    table = Table("case", "time", "comparison")
+    for name in names:
+        with table.guard(name):
+            CHECKS[name](setup, table, name)
+    return not table.has_failed
