@@ -61,6 +61,8 @@ pub struct Records<'b> {
     settings: &'b ReadSettings,
     bounds: Bounds<'b>,
     is_valid: bool,
+    /// Whether no record needs a closer look.
+    is_plain: bool,
     is_at_start: bool,
     pub lines: u64,
     pub skipped: u64,
@@ -85,20 +87,28 @@ impl<'b> Records<'b> {
             }
             None => &block.bytes,
         };
-        let (bounds, lines, skipped) = match &block.frames {
-            Some((frames, lines)) => (Bounds::Framed(&frames.records), *lines, frames.skipped),
+        let (bounds, lines, skipped, may_have_blanks) = match &block.frames {
+            Some((frames, lines)) => (Bounds::Framed(&frames.records), *lines, frames.skipped, true),
             None => {
-                let (count, has_returns) = vectorized!(|isa| find_line_ends(isa, text, &mut scratch.line_ends));
-                (Bounds::Lines { ends: &scratch.line_ends[..count], start: 0, has_returns }, count as u64, 0)
+                let LineEnds { count, has_returns, may_have_blanks } =
+                    vectorized!(|isa| find_line_ends(isa, text, &mut scratch.line_ends));
+                (
+                    Bounds::Lines { ends: &scratch.line_ends[..count], start: 0, has_returns },
+                    count as u64,
+                    0,
+                    may_have_blanks,
+                )
             }
         };
+        let is_valid = block.encoding.is_none() || simdutf8::basic::from_utf8(text).is_ok();
         let dropped_lines = block.overlong.as_ref().map_or(0, |overlong| overlong.dropped_lines);
         Self {
             text,
             block,
             settings,
             bounds,
-            is_valid: block.encoding.is_none() || simdutf8::basic::from_utf8(text).is_ok(),
+            is_valid,
+            is_plain: is_valid && !may_have_blanks && settings.comments.is_empty() && text.len() <= settings.max_record,
             is_at_start: true,
             lines: block.skipped_lines + dropped_lines + lines,
             skipped: block.skipped_lines + skipped,
@@ -122,12 +132,7 @@ impl<'b> Records<'b> {
             unreadable.push(self.too_long(0, preview));
             records = &mut records[1..];
         }
-        // Bytes that start the kinds of white space, ASCII and not.
-        let is_plain = |record: &&[u8]| {
-            !matches!(record.first(), None | Some(..=b' ' | 0xc2 | 0xe1..=0xe3))
-                & (record.len() <= self.settings.max_record)
-        };
-        if self.is_valid && self.settings.comments.is_empty() && records.iter().all(is_plain) {
+        if self.is_plain {
             return Some(records);
         }
         let mut kept = 0;
@@ -165,10 +170,10 @@ impl<'b> Records<'b> {
             }
             Bounds::Lines { ends, start, has_returns } => {
                 let ends = ends.split_off(..most.min(ends.len())).unwrap_or_default();
-                let (lines, mut next) = (arena.alloc_slice_fill_copy(ends.len(), text), *start);
-                for (line, &end) in lines.iter_mut().zip(ends) {
-                    (*line, next) = (&text[next..end as usize], end as usize + 1);
-                }
+                let mut next = *start;
+                let lines = arena.alloc_slice_fill_iter(
+                    ends.iter().map(|&end| &text[std::mem::replace(&mut next, end as usize + 1)..end as usize]),
+                );
                 *start = next;
                 if *has_returns {
                     lines.iter_mut().for_each(|line| *line = line.strip_suffix(b"\r").unwrap_or(line));
@@ -190,11 +195,16 @@ impl<'b> Records<'b> {
     }
 }
 
+struct LineEnds {
+    count: usize,
+    has_returns: bool,
+    may_have_blanks: bool,
+}
+
 /// Notes where each line's end has its last byte, or the text's length for a last line with no end.
-/// Returns how many lines there are, and whether there is any CR.
 #[inline(always)]
-fn find_line_ends(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> (usize, bool) {
-    let (mut count, mut all_returns) = (0, 0);
+fn find_line_ends(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> LineEnds {
+    let (mut count, mut all_returns, mut blank_starts, mut at_start) = (0, 0, 0, 1);
     for at in (0..text.len()).step_by(WINDOW) {
         if ends.len() < count + WINDOW + 1 {
             ends.resize(2 * (count + WINDOW + 1), 0);
@@ -205,6 +215,9 @@ fn find_line_ends(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> (usize, bo
             all_returns |= returns;
             found |= returns & !(found >> 1 | u64::from(text.get(at + WINDOW) == Some(&b'\n')) << 63);
         }
+        // The first bytes of all kinds of white space, ASCII and not.
+        let may_be_space = window.at_most(b' ') | window.equal(0xc2) | (window.at_most(0xe3) & !window.at_most(0xe0));
+        (blank_starts, at_start) = (blank_starts | (found << 1 | at_start) & may_be_space, found >> 63);
         isa.write_positions(found, at as u32, ends[count..].first_chunk_mut().expect("room was made above"));
         count += found.count_ones() as usize;
     }
@@ -212,5 +225,5 @@ fn find_line_ends(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> (usize, bo
         ends[count] = text.len() as u32;
         count += 1;
     }
-    (count, all_returns != 0)
+    LineEnds { count, has_returns: all_returns != 0, may_have_blanks: blank_starts != 0 }
 }

@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 
 use super::xlsx;
 use crate::error::{Error, Result};
-use crate::simd::{Isa, vectorized};
-use crate::value::{Column, Type, Value, Values, excerpt, text_or_list};
+use crate::simd::{Isa, WINDOW, vectorized};
+use crate::value::{Column, Type, Value, Values, excerpt, text_or_list, whole_numbers_as_text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FileFormat {
@@ -40,6 +40,40 @@ pub struct Layout {
     pub columns: Vec<(String, Type)>,
 }
 
+/// A batch as the format spells it, a column at a time. Putting rows together is then only copying.
+pub struct Spelled<'a> {
+    /// What stands before each column, and after the last.
+    glue: Vec<&'a [u8]>,
+    columns: Vec<&'a [&'a [u8]]>,
+}
+
+impl Spelled<'_> {
+    pub fn write(&self, rows: Range<usize>, out: &mut Vec<u8>) {
+        let glue_bytes = self.glue.iter().map(|glue| glue.len()).sum::<usize>() * rows.len();
+        let cell_bytes =
+            self.columns.iter().flat_map(|cells| &cells[rows.clone()]).map(|cell| cell.len()).sum::<usize>();
+        let start = out.len();
+        out.resize(start + glue_bytes + cell_bytes + WINDOW, 0);
+        let mut room = &mut out[start..];
+        vectorized!(|isa| {
+            let mut put = |text: &[u8]| {
+                let length = isa.copy_over(text, room);
+                room = &mut std::mem::take(&mut room)[length..];
+            };
+            for row in rows {
+                if !self.glue[0].is_empty() {
+                    put(self.glue[0]);
+                }
+                for (cells, glue) in self.columns.iter().zip(&self.glue[1..]) {
+                    put(cells[row]);
+                    put(glue);
+                }
+            }
+        });
+        out.truncate(start + glue_bytes + cell_bytes);
+    }
+}
+
 impl Layout {
     /// What each part starts with.
     pub fn header(&self) -> Result<Vec<u8>> {
@@ -49,115 +83,97 @@ impl Layout {
         }
         if matches!(self.format, FileFormat::Csv | FileFormat::Xlsx) {
             let names = self.columns.iter().map(|(name, _)| Column::repeat(Value::Text(name.as_bytes()), 1, &arena));
-            self.write(&names.collect::<Vec<_>>(), 0..1, &mut out, &arena)?;
+            self.spell(&names.collect::<Vec<_>>(), 1, &arena)?.write(0..1, &mut out);
         }
         Ok(out)
     }
 
-    pub fn write<'a>(
-        &self,
-        columns: &[Column<'a>],
-        rows: Range<usize>,
-        out: &mut Vec<u8>,
-        arena: &'a Bump,
-    ) -> Result<()> {
-        vectorized!(|isa| match self.format {
-            FileFormat::Text => self.write_separated::<false>(isa, columns, rows, out),
-            FileFormat::Csv => self.write_separated::<true>(isa, columns, rows, out),
-            FileFormat::Jsonl => self.write_json(isa, columns, rows, out, arena),
-            FileFormat::Xlsx => rows.into_iter().try_for_each(|row| xlsx::write_row(columns, row, &self.zone, out)),
+    pub fn spell<'a>(&self, columns: &[Column<'a>], rows: usize, arena: &'a Bump) -> Result<Spelled<'a>> {
+        let mut spelled = Spelled { glue: Vec::new(), columns: Vec::new() };
+        if self.format == FileFormat::Xlsx {
+            let whole_rows = each_cell(rows, arena, |row, out| xlsx::write_row(columns, row, &self.zone, out))?;
+            return Ok(Spelled { glue: vec![&[]; 2], columns: vec![whole_rows] });
+        }
+        for (index, (column, (name, kind))) in columns.iter().zip(&self.columns).enumerate() {
+            let mut glue = Vec::new();
+            spelled.columns.push(if self.format == FileFormat::Jsonl {
+                glue.push(if index == 0 { b'{' } else { b',' });
+                json_text(name.as_bytes(), &mut glue)?;
+                glue.push(b':');
+                self.json_cells(column, kind, arena)?
+            } else {
+                glue.extend(self.separator.bytes().filter(|_| index > 0));
+                self.separated_cells(column, index + 1 == columns.len(), arena)?
+            });
+            spelled.glue.push(arena.alloc_slice_copy(&glue));
+        }
+        spelled.glue.push(if self.format == FileFormat::Jsonl { b"}\n" } else { b"\n" });
+        Ok(spelled)
+    }
+
+    /// Each value as text, and null as nothing.
+    fn plain_cells<'a>(&self, column: &Column<'a>, arena: &'a Bump) -> Result<&'a [&'a [u8]]> {
+        match column.values {
+            Values::Text(texts) => Ok(texts),
+            Values::Fixed(units, 0) if column.gaps.is_none() => Ok(whole_numbers_as_text(units, arena)),
+            _ => each_cell(column.len(), arena, |row, out| {
+                column.get(row).into_iter().for_each(|value| value.write(&self.zone, out));
+                Ok(())
+            }),
+        }
+    }
+
+    fn separated_cells<'a>(&self, column: &Column<'a>, is_last: bool, arena: &'a Bump) -> Result<&'a [&'a [u8]]> {
+        let (cells, separator, is_csv) =
+            (self.plain_cells(column, arena)?, self.separator.as_bytes(), self.format == FileFormat::Csv);
+        if matches!(column.values, Values::Fixed(..) | Values::Decimal(_))
+            && !matches!(separator[0], b'0'..=b'9' | b'-' | b'.')
+        {
+            return Ok(cells);
+        }
+        let specials = [if is_last && !is_csv { b'\n' } else { separator[0] }, if is_csv { b'"' } else { b'\n' }];
+        // Quotes keep a reader from trimming, and empty text from being null.
+        let has_bare_end =
+            |text: &[u8]| [text.first(), text.last()].iter().any(|end| matches!(end, None | Some(b' ' | b'\t')));
+        let (cells, mut marked) = (arena.alloc_slice_copy(cells), Vec::new());
+        vectorized!(|isa| for (row, cell) in cells.iter_mut().enumerate() {
+            let special = isa
+                .position(cell, |window| window.line_breaks() | window.equal(specials[0]) | window.equal(specials[1]));
+            if special.is_some() || (is_csv && has_bare_end(cell) && column.gap(row).is_none()) {
+                marked.clear();
+                if is_csv {
+                    quote(cell, &mut marked)
+                } else {
+                    escape(cell, (!is_last).then_some(separator), &mut marked)
+                }
+                *cell = arena.alloc_slice_copy(&marked);
+            }
+        });
+        Ok(cells)
+    }
+
+    fn json_cells<'a>(&self, column: &Column<'a>, kind: &Type, arena: &'a Bump) -> Result<&'a [&'a [u8]]> {
+        if matches!(column, Column { values: Values::Fixed(..), gaps: None }) {
+            return self.plain_cells(column, arena);
+        }
+        each_cell(column.len(), arena, |row, out| match column.get(row).ok() {
+            Some(Value::Text(text)) => match text_or_list::as_list(text, arena).filter(|_| *kind == Type::TextOrList) {
+                Some(list) => self.json_value(Some(Value::List(list)), out),
+                None => json_text(text, out),
+            },
+            value => self.json_value(value, out),
         })
     }
 
-    #[inline(always)]
-    fn write_separated<const CSV: bool>(
-        &self,
-        isa: impl Isa,
-        columns: &[Column],
-        rows: Range<usize>,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        let separator = self.separator.as_bytes();
-        let numbers_are_plain = !matches!(separator[0], b'0'..=b'9' | b'-' | b'.');
-        let mut rendered = Vec::new();
-        for row in rows {
-            for (index, column) in columns.iter().enumerate() {
-                let is_last = index + 1 == columns.len();
-                let text = match column.values {
-                    _ if column.gap(row).is_some() => None,
-                    Values::Text(texts) => Some(texts[row]),
-                    Values::Fixed(units, 0) if numbers_are_plain => {
-                        out.extend_from_slice(itoa::Buffer::new().format(units[row]).as_bytes());
-                        None
-                    }
-                    _ => {
-                        rendered.clear();
-                        column.get(row).into_iter().for_each(|value| value.write(&self.zone, &mut rendered));
-                        Some(&rendered[..])
-                    }
-                };
-                if let Some(text) = text {
-                    let special = isa.position(text, |window| {
-                        let separators = if is_last && !CSV { 0 } else { window.equal(separator[0]) };
-                        window.line_breaks() | separators | if CSV { window.equal(b'"') } else { 0 }
-                    });
-                    // Quotes keep a reader from trimming, and empty text from being null.
-                    let has_bare_end =
-                        || [text.first(), text.last()].iter().any(|end| matches!(end, None | Some(b' ' | b'\t')));
-                    match special {
-                        _ if CSV && (special.is_some() || has_bare_end()) => quote(text, out),
-                        Some(_) => escape(text, (!is_last).then_some(separator), out),
-                        None => out.extend_from_slice(text),
-                    }
-                }
-                match separator {
-                    _ if is_last => out.push(b'\n'),
-                    [byte] => out.push(*byte),
-                    _ => out.extend_from_slice(separator),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn write_json<'a>(
-        &self,
-        isa: impl Isa,
-        columns: &[Column<'a>],
-        rows: Range<usize>,
-        out: &mut Vec<u8>,
-        arena: &'a Bump,
-    ) -> Result<()> {
-        for row in rows {
-            for (index, (column, (name, kind))) in columns.iter().zip(&self.columns).enumerate() {
-                out.push(if index == 0 { b'{' } else { b',' });
-                json_text(isa, name.as_bytes(), out)?;
-                out.push(b':');
-                match column.get(row).ok() {
-                    Some(Value::Text(text)) => {
-                        match text_or_list::as_list(text, arena).filter(|_| *kind == Type::TextOrList) {
-                            Some(list) => self.json_value(isa, Some(Value::List(list)), out)?,
-                            None => json_text(isa, text, out)?,
-                        }
-                    }
-                    value => self.json_value(isa, value, out)?,
-                }
-            }
-            out.extend_from_slice(b"}\n");
-        }
-        Ok(())
-    }
-
-    fn json_value(&self, isa: impl Isa, value: Option<Value>, out: &mut Vec<u8>) -> Result<()> {
+    fn json_value(&self, value: Option<Value>, out: &mut Vec<u8>) -> Result<()> {
         match value {
             None => out.extend_from_slice(b"null"),
-            Some(Value::Text(text)) => json_text(isa, text, out)?,
+            Some(Value::Text(text)) => json_text(text, out)?,
             Some(Value::List(list)) => {
                 out.push(b'[');
                 for (index, item) in list.iter().enumerate() {
                     out.extend((index > 0).then_some(b','));
-                    self.json_value(isa, item.ok(), out)?;
+                    self.json_value(item.ok(), out)?;
                 }
                 out.push(b']');
             }
@@ -172,12 +188,24 @@ impl Layout {
     }
 }
 
+/// The text that `write` appends for each row.
 #[inline(always)]
-fn json_text(isa: impl Isa, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    let special = isa.position(text, |window| {
-        window.at_most(0x1f) | window.equal(b'"') | window.equal(b'\\') | (window.valid & !window.at_most(0x7f))
-    });
-    if special.is_some() {
+fn each_cell(rows: usize, arena: &Bump, mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>) -> Result<&[&[u8]]> {
+    let mut text = Vec::with_capacity(16 * rows);
+    let ends = arena.alloc_slice_try_fill_with(rows, |row| write(row, &mut text).map(|()| text.len()))?;
+    let (text, mut start) = (&*arena.alloc_slice_copy(&text), 0);
+    Ok(arena.alloc_slice_fill_iter(ends.iter().map(|&end| &text[std::mem::replace(&mut start, end)..end])))
+}
+
+#[inline]
+fn json_text(text: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    let is_special = vectorized!(|isa| isa
+        .position(text, |window| window.at_most(0x1f)
+            | window.equal(b'"')
+            | window.equal(b'\\')
+            | (window.valid & !window.at_most(0x7f)))
+        .is_some());
+    if is_special {
         serde_json::to_writer(out, as_utf8(text)?).expect("a vector takes any write");
     } else {
         out.push(b'"');

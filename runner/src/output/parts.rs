@@ -232,7 +232,7 @@ pub struct PartWriter<'p, 'r> {
 impl PartWriter<'_, '_> {
     pub fn add<'a>(&mut self, frame: &'a Frame<'a>) -> Result<()> {
         let plan = self.parts.plan;
-        let columns = frame.eval_all(&plan.columns)?;
+        let spelled = plan.layout.spell(frame.eval_all(&plan.columns)?, frame.rows, frame.arena)?;
         let folders =
             plan.folder.map(|node| frame.eval(node)).transpose()?.map(|column| column.slice::<&[u8]>(frame.arena));
         let parts = match plan.part.map(|node| frame.eval(node)).transpose()?.map(|column| column.values) {
@@ -251,7 +251,7 @@ impl PartWriter<'_, '_> {
                 .unwrap_or(frame.rows);
             let piece = self.piece(folder, part);
             let before = piece.text.len();
-            plan.layout.write(columns, start..end, &mut piece.text, frame.arena)?;
+            spelled.write(start..end, &mut piece.text);
             piece.rows += (end - start) as u64;
             self.bytes += piece.text.len() - before;
             start = end;

@@ -90,19 +90,25 @@ impl Format for Delimited {
 struct Edges {
     starts: u64,
     ends: u64,
+    /// Those that may belong to a field.
+    blanks: u64,
 }
 
 impl Edges {
     #[inline(always)]
     fn around_byte(window: Window<impl Isa>, delimiter: u8) -> Self {
         let delimiters = window.equal(delimiter);
-        Self { starts: delimiters << 1 | 1, ends: delimiters | (window.valid + 1) }
+        Self {
+            starts: delimiters << 1 | 1,
+            ends: delimiters | (window.valid + 1),
+            blanks: window.at_most(b' ') & !delimiters,
+        }
     }
 
     #[inline(always)]
     fn of_words(window: Window<impl Isa>) -> Self {
         let letters = !blanks(window) & window.valid;
-        Self { starts: letters & !(letters << 1), ends: !letters & letters << 1 }
+        Self { starts: letters & !(letters << 1), ends: !letters & letters << 1, blanks: 0 }
     }
 }
 
@@ -111,52 +117,73 @@ fn blanks(window: Window<impl Isa>) -> u64 {
     window.equal(b' ') | window.equal(b'\t')
 }
 
-/// The field, if it lies wholly within reach of the record's start.
+/// Fills a column from one end of its records, and marks the rows whose field is not wholly within
+/// reach. Returns whether any field may have blanks to trim.
 #[inline(always)]
-fn near_start(record: &[u8], steps: usize, edges: impl Fn(&[u8]) -> Edges) -> Option<&[u8]> {
-    let Edges { mut starts, mut ends } = edges(&record[..record.len().min(REACH)]);
-    for _ in 0..steps {
-        (starts, ends) = (starts & starts.wrapping_sub(1), ends & ends.wrapping_sub(1));
+fn fill_from_end<'a, I: Isa>(
+    isa: I,
+    position: Position,
+    edges: impl Fn(Window<I>) -> Edges,
+    records: &[&'a [u8]],
+    (column, unsettled): (&mut [&'a [u8]], &mut [bool]),
+) -> bool {
+    let mut blank_edges = 0;
+    let mut settle = |row: usize, part: &'a [u8], start: usize, end: usize, is_whole: bool| match part
+        .get(start..end)
+        .filter(|_| is_whole)
+    {
+        Some(field) => column[row] = field,
+        None => unsettled[row] = true,
+    };
+    match position {
+        Position::FromStart(steps) => {
+            for (row, record) in records.iter().enumerate() {
+                let head = &record[..record.len().min(REACH)];
+                let Edges { starts, ends, blanks } = edges(isa.window(head));
+                let (start, end) = (isa.nth_bit(starts, steps as u32), isa.nth_bit(ends, steps as u32));
+                blank_edges |= blanks >> (start % WINDOW) | blanks >> (end.wrapping_sub(1) % WINDOW);
+                settle(row, head, start, end, end < REACH);
+            }
+        }
+        Position::FromEnd(steps) => {
+            for (row, record) in records.iter().enumerate() {
+                let tail = &record[record.len().saturating_sub(REACH)..];
+                let Edges { starts, ends, blanks } = edges(isa.window(tail));
+                let n = starts.count_ones().wrapping_sub(steps as u32 + 1);
+                let (start, end) = (isa.nth_bit(starts, n), isa.nth_bit(ends, n));
+                blank_edges |= blanks >> (start % WINDOW) | blanks >> (end.wrapping_sub(1) % WINDOW);
+                settle(row, tail, start, end, (start > 0) | (tail.len() == record.len()));
+            }
+        }
     }
-    let (start, end) = (starts.trailing_zeros() as usize, ends.trailing_zeros() as usize);
-    record.get(start..end).filter(|_| end < REACH)
-}
-
-/// The field, if it lies wholly within reach of the record's end.
-#[inline(always)]
-fn near_end(record: &[u8], steps: usize, edges: impl Fn(&[u8]) -> Edges) -> Option<&[u8]> {
-    let tail = &record[record.len().saturating_sub(REACH)..];
-    let Edges { mut starts, mut ends } = edges(tail);
-    for _ in 0..steps {
-        (starts, ends) = (starts ^ 1 << starts.checked_ilog2()?, ends ^ 1 << ends.checked_ilog2()?);
-    }
-    let (start, end) = (starts.checked_ilog2()? as usize, ends.checked_ilog2()? as usize);
-    tail.get(start..end).filter(|_| start > 0 || tail.len() == record.len())
+    blank_edges & 1 != 0
 }
 
 impl Delimited {
-    /// Fills each column from the ends of its records, and marks the rows where that is not enough.
-    #[inline(always)]
-    fn fill_from_ends<'a>(
-        &self,
-        records: &[&'a [u8]],
-        columns: &mut [&mut [&'a [u8]]],
-        unsettled: &mut [bool],
-        edges: impl Fn(&[u8]) -> Edges + Copy,
-    ) {
-        for (column, position) in columns.iter_mut().zip(&self.fields.requested) {
-            for ((cell, unsettled), record) in column.iter_mut().zip(&mut *unsettled).zip(records) {
-                let field = match *position {
-                    Position::FromStart(steps) => near_start(record, steps, edges),
-                    Position::FromEnd(steps) => near_end(record, steps, edges),
-                };
-                match field {
-                    Some(field) => {
-                        *cell = if self.trim && self.delimiter.is_some() { trim_blanks(field) } else { field }
-                    }
-                    None => *unsettled = true,
-                }
-            }
+    /// Fills one column as far as the ends of its records allow.
+    #[inline(never)]
+    fn fill_near<'a>(&self, position: Position, records: &[&'a [u8]], column: &mut [&'a [u8]], unsettled: &mut [bool]) {
+        let targets = (&mut column[..records.len()], &mut unsettled[..records.len()]);
+        let has_blanks = match self.delimiter.as_ref().map(|delimiter| delimiter.as_bytes()[0]) {
+            Some(byte) => vectorized!(|isa| fill_from_end(
+                isa,
+                position,
+                #[inline(always)]
+                |window| Edges::around_byte(window, byte),
+                records,
+                targets
+            )),
+            None => vectorized!(|isa| fill_from_end(
+                isa,
+                position,
+                #[inline(always)]
+                |window| Edges::of_words(window),
+                records,
+                targets
+            )),
+        };
+        if has_blanks && self.trim {
+            column.iter_mut().for_each(|field| *field = trim_blanks(field));
         }
     }
 
@@ -169,22 +196,13 @@ impl Delimited {
         let steps =
             wanted.iter().map(|(Position::FromStart(steps) | Position::FromEnd(steps))| steps.saturating_add(2));
         let is_near = steps.fold(0, usize::saturating_add) <= 24;
-        match self.delimiter.as_ref().map(String::as_bytes) {
-            Some(&[byte]) if is_near => self.fill_from_ends(
-                records,
-                &mut columns,
-                unsettled,
-                #[inline(always)]
-                |text| Edges::around_byte(isa.window(text), byte),
-            ),
-            None if is_near => self.fill_from_ends(
-                records,
-                &mut columns,
-                unsettled,
-                #[inline(always)]
-                |text| Edges::of_words(isa.window(text)),
-            ),
-            _ => unsettled.fill(true),
+        if is_near && self.delimiter.as_ref().is_none_or(|delimiter| delimiter.len() == 1) {
+            columns
+                .iter_mut()
+                .zip(wanted)
+                .for_each(|(column, &position)| self.fill_near(position, records, column, unsettled));
+        } else {
+            unsettled.fill(true);
         }
         let mut gaps: Vec<Option<&mut [_]>> = wanted.iter().map(|_| None).collect();
         let mut fields = Vec::new();

@@ -30,9 +30,10 @@ impl CellOp {
     }
 }
 
+/// `units` fits 56 bits.
 #[inline(always)]
-pub fn narrow(units: i64, scale: u8) -> Option<i64> {
-    ((units << 8) >> 8 == units).then_some(units << 8 | i64::from(scale + 1))
+pub fn narrow(units: i64, scale: u8) -> i64 {
+    units << 8 | i64::from(scale + 1)
 }
 
 #[inline(always)]
@@ -49,7 +50,9 @@ pub fn read(cell: &[u64]) -> Option<Decimal> {
 #[inline]
 pub fn write(cell: &mut [u64], number: Decimal) -> Option<()> {
     match cell {
-        [word] => *word = narrow(number.units.try_into().ok()?, number.scale)? as u64,
+        [word] => {
+            *word = (number.units.unsigned_abs() < 1 << 55).then(|| narrow(number.units as i64, number.scale))? as u64
+        }
         _ => cell.copy_from_slice(&[number.units as u64, (number.units >> 64) as u64, u64::from(number.scale) + 1]),
     }
     Some(())

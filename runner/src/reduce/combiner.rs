@@ -8,7 +8,6 @@ use super::table::GroupTable;
 use super::{CellOp, Keep, Record, Slot, Stage, Store, Stream, encode};
 use crate::error::Result;
 use crate::expr::Frame;
-use crate::simd::vectorized;
 use crate::value::{Column, Gap, Type};
 
 /// One stream's share of a batch.
@@ -113,7 +112,7 @@ impl<'p> Combiner<'p> {
             Index::Best(table, limit) => {
                 records.for_each(|record| table.add(&mut store, self.stage.group_of(record.key), record, *limit));
             }
-            Index::Groups(table) => vectorized!(|_isa| table.add(&mut store, batch.keys, &batch.cells, arena))?,
+            Index::Groups(table) => table.add(&mut store, batch.keys, &batch.cells, arena)?,
         }
         Ok(())
     }

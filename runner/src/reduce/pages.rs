@@ -22,7 +22,7 @@ impl Pages {
         #[cfg(target_os = "linux")]
         if is_large {
             // Without them, random access is bound by TLB misses; but they are only an aid.
-            let _ = map.advise(memmap2::Advice::HugePage);
+            let _ = map.advise_range(memmap2::Advice::HugePage, 0, words * 8 / HUGE_PAGE * HUGE_PAGE);
         }
         Ok(Self(map))
     }

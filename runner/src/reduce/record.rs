@@ -104,7 +104,10 @@ pub struct Appender<'s> {
 
 impl Store {
     pub fn new(capacity_words: usize, expected_words: usize) -> Result<Self> {
-        Ok(Self { pages: Pages::new(capacity_words + 1, expected_words)?, used: 1, records: 0 })
+        let mut pages = Pages::new(capacity_words + 1, expected_words)?;
+        // No key has this length, so a look at offset 0 finds nothing.
+        pages[0] = u64::MAX;
+        Ok(Self { pages, used: 1, records: 0 })
     }
 
     pub fn words(&self) -> &[u64] {

@@ -8,7 +8,7 @@ use super::fold::{Entry, Folding};
 use super::{Keep, Record, Reducer, Slot, Stage, decode};
 use crate::error::{Error, Result};
 use crate::expr::{Evaluator, Frame, NodeId, Program};
-use crate::simd::same_bytes;
+use crate::simd::{same_bytes, starts_with};
 use crate::value::{Builder, Column, Decimal, Gap, Value};
 
 /// The groups that a range had. A group of plain rows may go on in the next range.
@@ -21,6 +21,7 @@ pub struct Groups {
 
 pub struct Reduction<'p> {
     stage: &'p Stage,
+    keys_are_groups: bool,
     program: &'p Program,
     /// The most that one collected list may take.
     list_bytes: usize,
@@ -48,6 +49,7 @@ impl<'p> Reduction<'p> {
         };
         Self {
             stage,
+            keys_are_groups: stage.keys_are_groups(),
             program,
             list_bytes,
             groups: Groups::default(),
@@ -84,11 +86,12 @@ impl<'p> Reduction<'p> {
     /// The record's group, if that is not the open one.
     #[inline(always)]
     fn new_group<'a>(&mut self, open: Option<&[u8]>, key: &'a [u8]) -> Option<&'a [u8]> {
-        let compared = |open: &[u8]| if self.stage.keys_are_groups() { Some(key) } else { key.get(..open.len()) };
-        if open.is_some_and(|open| compared(open).is_some_and(|start| same_bytes(start, open))) {
+        if let Some(open) = open
+            && if self.keys_are_groups { same_bytes(key, open) } else { open.is_empty() || starts_with(key, open) }
+        {
             return None;
         }
-        let group = self.stage.group_of(key);
+        let group = if self.keys_are_groups { key } else { self.stage.group_of(key) };
         if self.groups.count == 0 {
             self.groups.first = group.to_vec();
         }

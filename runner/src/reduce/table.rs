@@ -1,6 +1,7 @@
 //! The group table: finds the record that has a key, and combines cells into it.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher as _};
+use std::hint::select_unpredictable;
 
 use bumpalo::Bump;
 
@@ -8,14 +9,15 @@ use super::cell::{self, CellOp, WIDE_WORDS};
 use super::record::{Appender, key_words};
 use super::{Pages, Record};
 use crate::error::Result;
-use crate::simd::{first_sixteen, first_sixteen_as_stored, prefetch};
+use crate::simd::{first_sixteen_as_stored, prefetch, starts_with, vectorized};
 use crate::value::{Column, Value, Values};
 
 const FIRST_BITS: u32 = 13;
-/// With more keys than this, the table and its records no longer stay in the nearest caches.
-const CACHED_KEYS: usize = 8 << 10;
-/// How many keys ahead of the probe their memory is asked for.
-const LOOKAHEAD: usize = 12;
+const CACHED_KEYS: usize = 4096;
+const MOST_NEAR: usize = 4;
+/// Keys are looked up this many at a time, in short passes. Each pass asks for the memory that the
+/// next one reads, so that cache misses overlap.
+const PASS_KEYS: usize = 256;
 
 /// Open addressing with linear probing. A slot holds 32 bits of hash over a record's offset, and its
 /// place follows from the hash's top bits, so that growing reads no record.
@@ -34,18 +36,42 @@ struct Hasher {
     long: foldhash::fast::RandomState,
 }
 
+/// What the passes need of a key.
+#[derive(Clone, Copy, Default)]
+struct Digest {
+    start: [u64; 2],
+    length: u32,
+    hash: u32,
+}
+
 impl Hasher {
     #[inline(always)]
-    fn hash(&self, key: &[u8]) -> u32 {
+    fn digest(&self, key: &[u8]) -> Digest {
+        let start = first_sixteen_as_stored(key);
         let mixed = if key.len() <= 16 {
-            let [low, high] = first_sixteen(key);
-            let product =
-                u128::from(low ^ self.seeds[0]) * u128::from(high ^ self.seeds[1].wrapping_add(key.len() as u64));
+            let product = u128::from(start[0] ^ self.seeds[0])
+                * u128::from(start[1] ^ self.seeds[1].wrapping_add(key.len() as u64));
             product as u64 ^ (product >> 64) as u64
         } else {
-            self.long.hash_one(key)
+            self.hash_long(key)
         };
-        (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+        Digest { start, length: key.len() as u32, hash: (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 }
+    }
+
+    #[inline(never)]
+    fn hash_long(&self, key: &[u8]) -> u64 {
+        let mut hasher = self.long.build_hasher();
+        hasher.write(key);
+        hasher.finish()
+    }
+}
+
+impl Digest {
+    /// Whether the record's key has this length and start. For a short key that settles it.
+    #[inline(always)]
+    fn matches(&self, words: &[u64], offset: usize) -> bool {
+        let stored = &words[offset..offset + 3];
+        u64::from(stored[0] as u32 ^ self.length) | (stored[1] ^ self.start[0]) | (stored[2] ^ self.start[1]) == 0
     }
 }
 
@@ -54,20 +80,16 @@ fn holds(bits: u32, keys: usize) -> bool {
     keys << if bits < 17 { 2 } else { 0 } <= (5 << bits) / 8
 }
 
-#[inline(always)]
-fn has_key(words: &[u64], offset: usize, key: &[u8]) -> bool {
-    if key.len() > 16 {
-        return Record::key_at(words, offset) == key;
-    }
-    let (stored, [low, high]) = (&words[offset..offset + 3], first_sixteen_as_stored(key));
-    (u64::from(stored[0] as u32) ^ key.len() as u64) | (stored[1] ^ low) | (stored[2] ^ high) == 0
+/// A few slots past the end stay empty, so that the near slots of any home can be read.
+fn new_slots(bits: u32) -> Result<Pages> {
+    Pages::new((1 << bits) + MOST_NEAR, 1 << bits)
 }
 
 impl GroupTable {
     pub fn new() -> Result<Self> {
         let long = foldhash::fast::RandomState::default();
         let hasher = Hasher { seeds: [0, 1].map(|seed: u8| long.hash_one(seed)), long };
-        Ok(Self { slots: Pages::new(1 << FIRST_BITS, 0)?, bits: FIRST_BITS, keys: 0, hasher, cell_words: 1 })
+        Ok(Self { slots: new_slots(FIRST_BITS)?, bits: FIRST_BITS, keys: 0, hasher, cell_words: 1 })
     }
 
     fn bits_for(&self, more_keys: usize) -> u32 {
@@ -83,9 +105,9 @@ impl GroupTable {
     fn reserve(&mut self, more_keys: usize) -> Result<()> {
         let bits = self.bits_for(more_keys);
         if bits > self.bits {
-            let mut grown = Pages::new(1 << bits, 1 << bits)?;
+            let mut grown = new_slots(bits)?;
             let slots = &mut grown[..1 << bits];
-            for &slot in self.slots.iter().filter(|&&slot| slot != 0) {
+            for &slot in self.slots[..1 << self.bits].iter().filter(|&&slot| slot != 0) {
                 let mut index = (slot >> (64 - bits)) as usize;
                 while slots[index] != 0 {
                     index = (index + 1) & (slots.len() - 1);
@@ -98,7 +120,6 @@ impl GroupTable {
     }
 
     /// Combines each row's values into its key's record, which is made if it is new.
-    #[inline(always)]
     pub fn add(
         &mut self,
         store: &mut Appender,
@@ -109,7 +130,14 @@ impl GroupTable {
         self.reserve(keys.len())?;
         let empty_cells = arena.alloc_slice_fill_copy(8 * WIDE_WORDS * cells.len(), 0);
         let payloads = arena.alloc_slice_fill_copy(keys.len(), 0u32);
-        self.find_or_insert(store, keys, &empty_cells[..8 * self.cell_words * cells.len()], payloads, arena);
+        let new_payload = &empty_cells[..8 * self.cell_words * cells.len()];
+        for (keys, payloads) in keys.chunks(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
+            if self.keys < CACHED_KEYS {
+                vectorized!(|_isa| self.find_or_insert::<2>(store, keys, new_payload, payloads));
+            } else {
+                vectorized!(|_isa| self.find_or_insert::<MOST_NEAR>(store, keys, new_payload, payloads));
+            }
+        }
         let mut overflowed = false;
         for (index, (op, column)) in cells.iter().enumerate() {
             for row in combine(*op, column, payloads, &mut store.words[index * self.cell_words..], self.cell_words) {
@@ -128,120 +156,134 @@ impl GroupTable {
         Ok(())
     }
 
-    /// Notes in `payloads` where each key's cells start.
+    /// Notes in `payloads` where each key's cells start. `NEAR` slots are tried at once; a table that
+    /// needs no more than 2 is small enough to be in the cache.
     #[inline(always)]
-    fn find_or_insert(
+    fn find_or_insert<const NEAR: usize>(
         &mut self,
         store: &mut Appender,
         keys: &[&[u8]],
         payload: &[u8],
         payloads: &mut [u32],
-        arena: &Bump,
     ) {
-        let (slots, shift, hasher) = (&mut self.slots[..1 << self.bits], 32 - self.bits, self.hasher.clone());
-        let mut inserted = 0;
-        if self.keys <= CACHED_KEYS {
-            for (&key, cells) in keys.iter().zip(payloads) {
-                *cells = probe(slots, shift, hasher.hash(key), store, Record { key, payload }, &mut inserted);
-            }
-        } else {
-            let hashes = arena.alloc_slice_fill_copy(keys.len() + 2 * LOOKAHEAD, 0);
-            hashes.iter_mut().zip(keys).for_each(|(hash, key)| *hash = hasher.hash(key));
-            hashes[..2 * LOOKAHEAD].iter().for_each(|hash| prefetch(slots, (hash >> shift) as usize));
-            for ((&key, cells), ahead) in keys.iter().zip(payloads).zip(hashes.windows(2 * LOOKAHEAD + 1)) {
-                prefetch(slots, (ahead[2 * LOOKAHEAD] >> shift) as usize);
-                let (hash, home) = (ahead[LOOKAHEAD], (ahead[LOOKAHEAD] >> shift) as usize);
-                let offset_if_same =
-                    |slot: u64| std::hint::select_unpredictable((slot >> 32) as u32 == hash, slot as u32, 0);
-                let likely =
-                    offset_if_same(slots[home]).max(offset_if_same(slots[(home + 1) & (slots.len() - 1)])) as usize;
-                prefetch(store.words, likely);
-                prefetch(store.words, likely + Record::words_for(key.len(), payload.len()) - 1);
-                *cells = probe(slots, shift, ahead[0], store, Record { key, payload }, &mut inserted);
+        let (slots, shift, hasher) = (&mut self.slots[..], 32 - self.bits, self.hasher.clone());
+        let (mut digests, mut missed) = ([Digest::default(); PASS_KEYS], [0u8; PASS_KEYS]);
+        let (digests, last_slot) = (&mut digests[..keys.len()], (1 << self.bits) - 1);
+        for (digest, key) in digests.iter_mut().zip(keys) {
+            *digest = hasher.digest(key);
+            if NEAR > 2 {
+                prefetch(slots, (digest.hash >> shift) as usize);
+                prefetch(slots, (digest.hash >> shift) as usize + NEAR);
             }
         }
-        self.keys += inserted;
+
+        // Most known keys are in their own slot or one of the next. Looking at all of those takes no branch.
+        let (words, other_bytes) = (&*store.words, 8 + 7 + payload.len());
+        for (digest, offset) in digests.iter().zip(&mut *payloads) {
+            let home = (digest.hash >> shift) as usize;
+            let near = slots[home..home + NEAR].iter().rev();
+            *offset = near
+                .fold(0, |found, &slot| select_unpredictable((slot >> 32) as u32 == digest.hash, slot as u32, found));
+            if NEAR > 2 {
+                prefetch(words, *offset as usize);
+                prefetch(words, *offset as usize + (digest.length.max(16) as usize + other_bytes) / 8 - 1);
+            }
+        }
+
+        let mut misses = 0;
+        for (row, (digest, offset)) in digests.iter().zip(&mut *payloads).enumerate() {
+            let record = *offset as usize;
+            let mut is_found = digest.matches(words, record);
+            *offset += 3;
+            if digest.length > 16 {
+                is_found &= starts_with(bytemuck::cast_slice(&words[record + 1..]), keys[row]);
+                *offset += digest.length.div_ceil(8) - 2;
+            }
+            missed[misses % PASS_KEYS] = row as u8;
+            misses += usize::from(!is_found);
+        }
+
+        for row in missed[..misses].iter().map(|&row| usize::from(row)) {
+            let (digest, key) = (digests[row], keys[row]);
+            let mut index = (digest.hash >> shift) as usize;
+            let offset = loop {
+                let (hash, offset) = ((slots[index] >> 32) as u32, slots[index] as u32 as usize);
+                if offset == 0 {
+                    let offset = store.append(Record { key, payload });
+                    slots[index] = u64::from(digest.hash) << 32 | offset as u64;
+                    self.keys += 1;
+                    break offset;
+                }
+                if hash == digest.hash
+                    && digest.matches(store.words, offset)
+                    && (key.len() <= 16 || Record::key_at(store.words, offset) == key)
+                {
+                    break offset;
+                }
+                index = (index + 1) & last_slot;
+            };
+            payloads[row] = (offset + 1 + key_words(key.len())) as u32;
+        }
     }
 }
 
-#[inline(always)]
-fn probe(slots: &mut [u64], shift: u32, hash: u32, store: &mut Appender, record: Record, inserted: &mut usize) -> u32 {
-    let mut index = (hash >> shift) as usize;
-    let offset = loop {
-        let slot = slots[index];
-        if slot == 0 {
-            let offset = store.append(record);
-            slots[index] = u64::from(hash) << 32 | offset as u64;
-            *inserted += 1;
-            break offset;
-        }
-        if (slot >> 32) as u32 == hash && has_key(store.words, slot as u32 as usize, record.key) {
-            break slot as u32 as usize;
-        }
-        index = (index + 1) & (slots.len() - 1);
-    };
-    (offset + 1 + key_words(record.key.len())) as u32
-}
-
 /// Combines a column into one cell of each row's record. Returns the rows that do not fit.
-#[inline(always)]
 fn combine(op: CellOp, column: &Column, payloads: &[u32], words: &mut [u64], cell_words: usize) -> Vec<usize> {
-    let mut left_over = Vec::new();
-    let mut in_general = |row: usize, words: &mut [u64]| {
-        let Ok(Value::Number(number)) = column.get(row) else { return };
-        let cell = &mut words[payloads[row] as usize..][..cell_words];
-        if op.combine(cell::read(cell), number).and_then(|combined| cell::write(cell, combined)).is_none() {
-            left_over.push(row);
-        }
+    let fits = |units: &[i64]| units.iter().fold(0, |all, units| all | (units ^ (units >> 63))) < 1 << 55;
+    let narrow = match column.values {
+        Values::Fixed(units, scale) if cell_words == 1 && fits(units) => Some((units, scale)),
+        _ => None,
     };
-    match (column.values, cell_words) {
-        (Values::Fixed(units, scale), 1) => {
-            let rows = Narrow { units, scale, column, payloads };
-            match op {
+    let (mut left_over, mut row) = (Vec::new(), 0);
+    while row < payloads.len() {
+        if let Some((units, scale)) = narrow {
+            let end = column
+                .gaps
+                .and_then(|gaps| gaps[row..].iter().position(Option::is_some))
+                .map_or(units.len(), |at| row + at);
+            let (units, payloads) = (&units[row..end], &payloads[row..end]);
+            row += match op {
                 CellOp::Count | CellOp::Sum => {
-                    rows.combine(words, in_general, |old, new| (old & !0xff).checked_add(new))
+                    combine_narrow(units, scale, payloads, words, |old, new| (old & !0xff).checked_add(new))
                 }
-                CellOp::Min => {
-                    rows.combine(words, in_general, |old, new| Some(if old == 0 { new } else { old.min(new) }))
-                }
-                CellOp::Max => {
-                    rows.combine(words, in_general, |old, new| Some(if old == 0 { new } else { old.max(new) }))
-                }
+                CellOp::Min => combine_narrow(units, scale, payloads, words, |old, new| {
+                    Some(select_unpredictable((old == 0) | (new < old), new, old))
+                }),
+                CellOp::Max => combine_narrow(units, scale, payloads, words, |old, new| {
+                    Some(select_unpredictable((old == 0) | (new > old), new, old))
+                }),
+            };
+        }
+        if row < payloads.len()
+            && let Ok(Value::Number(number)) = column.get(row)
+        {
+            let cell = &mut words[payloads[row] as usize..][..cell_words];
+            if op.combine(cell::read(cell), number).and_then(|combined| cell::write(cell, combined)).is_none() {
+                left_over.push(row);
             }
         }
-        _ => (0..payloads.len()).for_each(|row| in_general(row, words)),
+        row += 1;
     }
     left_over
 }
 
-struct Narrow<'r> {
-    units: &'r [i64],
+/// Narrow cells of one scale add and compare as plain words. Returns how many rows it got through.
+#[inline(never)]
+fn combine_narrow(
+    units: &[i64],
     scale: u8,
-    column: &'r Column<'r>,
-    payloads: &'r [u32],
-}
-
-impl Narrow<'_> {
-    /// Narrow cells of one scale add and compare as plain words.
-    #[inline(always)]
-    fn combine(
-        self,
-        words: &mut [u64],
-        mut otherwise: impl FnMut(usize, &mut [u64]),
-        quick: impl Fn(i64, i64) -> Option<i64>,
-    ) {
-        let gaps = self.column.gaps;
-        for (row, (&units, &payload)) in self.units.iter().zip(self.payloads).enumerate() {
-            if gaps.is_some_and(|gaps| gaps[row].is_some()) {
-                continue;
-            }
-            let old = words[payload as usize] as i64;
-            // An empty cell's scale byte is 0.
-            let agrees = (old as u8).min(old as u8 ^ (self.scale + 1)) == 0;
-            match cell::narrow(units, self.scale).filter(|_| agrees).and_then(|new| quick(old, new)) {
-                Some(combined) => words[payload as usize] = combined as u64,
-                None => otherwise(row, words),
-            }
+    payloads: &[u32],
+    words: &mut [u64],
+    quick: impl Fn(i64, i64) -> Option<i64>,
+) -> usize {
+    for (row, (&units, &payload)) in units.iter().zip(payloads).enumerate() {
+        let cell = &mut words[payload as usize];
+        // An empty cell's scale byte is 0.
+        let agrees = (*cell as u8).min(*cell as u8 ^ (scale + 1)) == 0;
+        match quick(*cell as i64, cell::narrow(units, scale)).filter(|_| agrees) {
+            Some(combined) => *cell = combined as u64,
+            None => return row,
         }
     }
+    units.len()
 }

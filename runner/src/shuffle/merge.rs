@@ -4,12 +4,12 @@ use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::run::MemoryRun;
-use super::sort::{Keys, compare_from, sort_ids};
+use super::sort::{Keys, sort_ids};
 use super::spill::DiskRun;
 use super::{KeyRange, Run};
 use crate::error::Result;
 use crate::reduce::Record;
-use crate::simd::prefetch;
+use crate::simd::{prefetch, same_bytes, sixteen_from};
 
 const BATCH_RECORDS: usize = 1024;
 
@@ -135,10 +135,19 @@ impl<'r> Merge<'r> {
 fn merge_two<'a>(a: &[Record<'a>], b: &[Record<'a>], arena: &'a Bump) -> &'a [Record<'a>] {
     let (first, last) = (a[0].key.min(b[0].key), a[a.len() - 1].key.max(b[b.len() - 1].key));
     let shared = first.iter().zip(last).take_while(|(a, b)| a == b).count();
+    let starts = |records: &[Record]| {
+        &*arena.alloc_slice_fill_iter(records.iter().map(|record| sixteen_from(record.key, shared)))
+    };
+    let (starts_a, starts_b) = (starts(a), starts(b));
     let mut merged = ArenaVec::with_capacity_in(a.len() + b.len(), arena);
     let (mut next_a, mut next_b) = (0, 0);
-    while let (Some(from_a), Some(from_b)) = (a.get(next_a), b.get(next_b)) {
-        let b_is_first = compare_from(from_b.key, from_a.key, shared).is_lt();
+    while let (Some(start_a), Some(start_b)) = (starts_a.get(next_a), starts_b.get(next_b)) {
+        let (from_a, from_b) = (&a[next_a], &b[next_b]);
+        let b_is_first = if start_a == start_b {
+            !same_bytes(from_b.key, from_a.key) && from_b.key < from_a.key
+        } else {
+            start_b < start_a
+        };
         merged.push(*std::hint::select_unpredictable(b_is_first, from_b, from_a));
         (next_a, next_b) = (next_a + usize::from(!b_is_first), next_b + usize::from(b_is_first));
     }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::simd::{Isa, first_sixteen_in_order, vectorized};
+use crate::simd::{Isa, is_less_from, sixteen_from, vectorized};
 
 /// Up to this many keys are compared directly.
 const FEW: usize = 12;
@@ -36,19 +36,6 @@ struct Sorter<'k, K> {
     pending: Vec<(Range<usize>, usize)>,
 }
 
-/// The 16 bytes from `depth` on, as a number that orders as they do.
-#[inline(always)]
-fn window(key: &[u8], depth: usize) -> u128 {
-    key.get(depth..).map_or(0, first_sixteen_in_order)
-}
-
-/// Compares keys that agree up to `depth`.
-#[inline(always)]
-pub fn compare_from(a: &[u8], b: &[u8], depth: usize) -> std::cmp::Ordering {
-    let (first, second) = (window(a, depth), window(b, depth));
-    if first != second { first.cmp(&second) } else { a.cmp(b) }
-}
-
 impl<K: Keys> Sorter<'_, K> {
     #[inline(always)]
     fn id(&self, entry: u64) -> usize {
@@ -74,11 +61,11 @@ impl<K: Keys> Sorter<'_, K> {
         }
         (0..LOOKAHEAD).for_each(|index| self.prefetch(entries.get(index), depth));
         let differing = loop {
-            let (first, mut differing, mut longest) = (window(self.key(entries[0]), depth), 0, 0);
+            let (first, mut differing, mut longest) = (sixteen_from(self.key(entries[0]), depth), 0, 0);
             for (index, &entry) in entries.iter().enumerate() {
                 self.prefetch(entries.get(index + LOOKAHEAD), depth);
                 let key = self.key(entry);
-                (differing, longest) = (differing | window(key, depth) ^ first, longest.max(key.len()));
+                (differing, longest) = (differing | sixteen_from(key, depth) ^ first, longest.max(key.len()));
             }
             if differing != 0 {
                 break differing;
@@ -94,12 +81,12 @@ impl<K: Keys> Sorter<'_, K> {
         let (high, low) = ((packed >> 64) as u64, packed as u64);
         for index in 0..entries.len() {
             self.prefetch(entries.get(index + LOOKAHEAD), depth);
-            let bytes = window(self.key(entries[index]), depth);
+            let bytes = sixteen_from(self.key(entries[index]), depth);
             let bits =
                 isa.extract_bits((bytes >> 64) as u64, high) << low.count_ones() | isa.extract_bits(bytes as u64, low);
             entries[index] = bits << self.id_bits | self.id(entries[index]) as u64;
         }
-        sort_words(entries, self.id_bits + packed.count_ones());
+        entries.sort_unstable();
         self.settle_ties(entries, start, depth + (differing ^ packed).leading_zeros() as usize / 8);
     }
 
@@ -130,7 +117,7 @@ impl<K: Keys> Sorter<'_, K> {
     fn sort_few(&self, entries: &mut [u64], depth: usize) {
         for sorted in 1..entries.len() {
             let (entry, mut at) = (entries[sorted], sorted);
-            while at > 0 && compare_from(self.key(entry), self.key(entries[at - 1]), depth).is_lt() {
+            while at > 0 && is_less_from(self.key(entry), self.key(entries[at - 1]), depth) {
                 (entries[at], at) = (entries[at - 1], at - 1);
             }
             entries[at] = entry;
@@ -151,11 +138,6 @@ impl<K: Keys> Sorter<'_, K> {
         }
         depth + shared.len()
     }
-}
-
-/// Sorts words of which only the low `bits` are set.
-fn sort_words(words: &mut [u64], _bits: u32) {
-    words.sort_unstable();
 }
 
 #[cfg(test)]

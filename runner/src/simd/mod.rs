@@ -21,8 +21,11 @@ pub trait Isa: Copy {
 
     /// The first 64 bytes. Lanes past the end of a shorter slice hold anything.
     fn load(self, bytes: &[u8]) -> Self::Lanes;
+    fn bytes(self, lanes: Self::Lanes) -> [u8; WINDOW];
     fn equal(self, lanes: Self::Lanes, byte: u8) -> u64;
     fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64;
+    /// The position of the set bit that has `n` below it; 64 if there is none.
+    fn nth_bit(self, mask: u64, n: u32) -> usize;
     /// Packs the bits of `value` that `mask` selects at the low end.
     fn extract_bits(self, value: u64, mask: u64) -> u64;
 
@@ -50,6 +53,17 @@ pub trait Isa: Copy {
     #[inline(always)]
     fn window(self, bytes: &[u8]) -> Window<Self> {
         Window { isa: self, lanes: self.load(bytes), valid: self.low_bits(bytes.len()) }
+    }
+
+    /// Copies `text` to the front of `target`, which has a window's room to spare, and returns its length.
+    #[inline(always)]
+    fn copy_over(self, text: &[u8], target: &mut [u8]) -> usize {
+        if text.len() <= WINDOW {
+            target[..WINDOW].copy_from_slice(&self.bytes(self.load(text)));
+        } else {
+            target[..text.len()].copy_from_slice(text);
+        }
+        text.len()
     }
 
     /// Where the first byte that `wanted` marks stands.
@@ -168,16 +182,43 @@ pub fn first_sixteen_in_order(bytes: &[u8]) -> u128 {
     u128::from(first.swap_bytes()) << 64 | u128::from(second.swap_bytes())
 }
 
-/// `a == b`, with no call unless they agree in length and in their first 16 bytes.
+/// `a == b`, with no call for up to 64 bytes.
 #[inline(always)]
 pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    let ([a0, a1], [b0, b1]) = (first_sixteen(a), first_sixteen(b));
-    (a0 ^ b0) | (a1 ^ b1) | (a.len() ^ b.len()) as u64 == 0 && (a.len() <= 16 || a[16..] == b[16..])
+    let common = a.len().min(b.len());
+    let differences = match common {
+        0..=16 => {
+            let ([a0, a1], [b0, b1]) = (first_sixteen(a), first_sixteen(b));
+            u128::from((a0 ^ b0) | (a1 ^ b1))
+        }
+        17..=64 => {
+            let piece = |text: &[u8], at: usize| {
+                u128::from_ne_bytes(*text[at.min(common - 16)..].first_chunk().expect("it is long enough"))
+            };
+            let differs = |at| piece(a, at) ^ piece(b, at);
+            differs(0) | differs(16) | differs(32) | differs(48)
+        }
+        _ => return a == b,
+    };
+    (differences == 0) & (a.len() == b.len())
 }
 
 #[inline(always)]
 pub fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
-    text.get(..prefix.len()).is_some_and(|start| same_bytes(start, prefix))
+    same_bytes(&text[..prefix.len().min(text.len())], prefix)
+}
+
+/// `a < b` for keys that agree up to `depth`, with no call if they differ soon after or not at all.
+#[inline(always)]
+pub fn is_less_from(a: &[u8], b: &[u8], depth: usize) -> bool {
+    let (first, second) = (sixteen_from(a, depth), sixteen_from(b, depth));
+    if first != second { first < second } else { !same_bytes(a, b) && a < b }
+}
+
+/// The 16 bytes from `depth` on, filled up with zeros, as a number that orders as they do.
+#[inline(always)]
+pub fn sixteen_from(key: &[u8], depth: usize) -> u128 {
+    key.get(depth..).map_or(0, first_sixteen_in_order)
 }
 
 /// Where `needle` first occurs in `text`.
@@ -273,6 +314,14 @@ mod tests {
             let (value, bits) = (random.u64(..), random.u64(..) | random.u64(..) << random.u8(..64));
             let packed = Bits(bits).enumerate().map(|(to, from)| (value >> from & 1) << to).sum::<u64>();
             assert_eq!(isa.extract_bits(value, bits), packed);
+            let n = random.u32(..70);
+            assert_eq!(isa.nth_bit(bits, n), Bits(bits).nth(n as usize).unwrap_or(WINDOW));
+            let mut copy = [0; 200];
+            let length = isa.copy_over(slice, &mut copy);
+            assert!(starts_with(&copy, slice) && copy[..length] == *slice);
+            copy[random.usize(..90)] ^= 1;
+            assert_eq!(starts_with(&copy[..70], slice), copy[..70].starts_with(slice));
+            assert_eq!(is_less_from(&copy[..70], slice, 0), copy[..70] < *slice);
             let (mut places, marks) = ([0; WINDOW], bits & random.u64(..) >> random.u8(..64));
             isa.write_positions(marks, 7, &mut places);
             assert!(Bits(marks).zip(places).all(|(bit, place)| place == 7 + bit as u32));

@@ -36,6 +36,16 @@ impl Isa for Portable {
         Self::mask(lanes, |lane| lane <= byte)
     }
 
+    #[inline(always)]
+    fn bytes(self, lanes: Self::Lanes) -> [u8; WINDOW] {
+        lanes
+    }
+
+    #[inline(always)]
+    fn nth_bit(self, mask: u64, n: u32) -> usize {
+        super::Bits(mask).nth(n as usize).unwrap_or(WINDOW)
+    }
+
     fn extract_bits(self, value: u64, mut mask: u64) -> u64 {
         let (mut packed, mut filled) = (0, 0);
         while mask != 0 {

@@ -13,8 +13,8 @@ use super::{Isa, WINDOW, portable};
 const PAGE: usize = 4096;
 
 #[inline(always)]
-fn can_load(bytes: &[u8], width: usize) -> bool {
-    !bytes.is_empty() && (bytes.as_ptr() as usize % PAGE <= PAGE - width || bytes.len() >= width)
+fn can_load_window(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && (bytes.as_ptr() as usize % PAGE <= PAGE - WINDOW || bytes.len() >= WINDOW)
 }
 
 /// Masks for the first 0 to 16 bytes.
@@ -38,11 +38,11 @@ pub fn first_eight(bytes: &[u8]) -> u64 {
 /// The first 16 bytes as little-endian words, filled up with zeros.
 #[inline(always)]
 pub fn first_sixteen(bytes: &[u8]) -> [u64; 2] {
-    if !can_load(bytes, 16) {
+    if bytes.is_empty() || bytes.as_ptr() as usize % PAGE > PAGE - 16 {
         return copy_sixteen(bytes);
     }
     let (low, high): (u64, u64);
-    // SAFETY: `can_load` shows that all 16 bytes are mapped. Those past the slice are masked off.
+    // SAFETY: all 16 bytes are in the page of the slice's first. Those past the slice are masked off.
     unsafe {
         asm!("mov {}, [{}]", lateout(reg) low, in(reg) bytes.as_ptr(), options(pure, readonly, nostack, preserves_flags));
         asm!("mov {}, [{} + 8]", lateout(reg) high, in(reg) bytes.as_ptr(), options(pure, readonly, nostack, preserves_flags));
@@ -126,10 +126,10 @@ impl Isa for Avx2 {
 
     #[inline(always)]
     fn load(self, bytes: &[u8]) -> Self::Lanes {
-        if !can_load(bytes, WINDOW) {
+        if !can_load_window(bytes) {
             return bytemuck::cast(copy_window(bytes));
         }
-        // SAFETY: the CPU has AVX2, and `can_load` shows that the window is mapped.
+        // SAFETY: the CPU has AVX2, and `can_load_window` shows that the window is mapped.
         unsafe { load_window(bytes.as_ptr()) }
     }
 
@@ -161,6 +161,17 @@ impl Isa for Avx2 {
     fn low_bits(self, count: usize) -> u64 {
         // SAFETY: `self` exists, so the CPU has BMI2.
         unsafe { _bzhi_u64(u64::MAX, count.min(WINDOW) as u32) }
+    }
+
+    #[inline(always)]
+    fn nth_bit(self, mask: u64, n: u32) -> usize {
+        // SAFETY: `self` exists, so the CPU has BMI2.
+        unsafe { _pdep_u64(1u64.unbounded_shl(n), mask) }.trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    fn bytes(self, lanes: Self::Lanes) -> [u8; WINDOW] {
+        bytemuck::cast(lanes)
     }
 }
 
@@ -194,8 +205,10 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     fn load(self, bytes: &[u8]) -> Self::Lanes {
+        // An empty slice may point nowhere, which a masked load allows but takes long over.
+        let start = std::hint::select_unpredictable(bytes.is_empty(), KEEP.as_ptr().cast(), bytes.as_ptr());
         // SAFETY: the CPU has AVX-512, and the mask keeps the load within the slice.
-        unsafe { _mm512_maskz_loadu_epi8(self.low_bits(bytes.len()), bytes.as_ptr().cast()) }
+        unsafe { _mm512_maskz_loadu_epi8(self.low_bits(bytes.len()), start.cast()) }
     }
 
     #[inline(always)]
@@ -218,6 +231,17 @@ impl Isa for Avx512 {
     #[inline(always)]
     fn low_bits(self, count: usize) -> u64 {
         self.0.low_bits(count)
+    }
+
+    #[inline(always)]
+    fn nth_bit(self, mask: u64, n: u32) -> usize {
+        self.0.nth_bit(mask, n)
+    }
+
+    #[inline(always)]
+    fn bytes(self, lanes: Self::Lanes) -> [u8; WINDOW] {
+        // SAFETY: both are 64 plain bytes.
+        unsafe { std::mem::transmute(lanes) }
     }
 
     #[inline(always)]

@@ -1,4 +1,6 @@
-//! Reads numbers from text.
+//! Reads numbers from text, and writes whole ones in bulk.
+
+use bumpalo::Bump;
 
 use super::Decimal;
 use crate::simd::first_eight;
@@ -36,6 +38,27 @@ pub fn short_whole_number(text: &[u8]) -> Option<i64> {
     let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+}
+
+pub fn whole_numbers_as_text<'a>(numbers: &[i64], arena: &'a Bump) -> &'a [&'a [u8]] {
+    let digits = &*arena.alloc_slice_fill_iter(numbers.iter().map(|&number| eight_digits(number as u64 % 100_000_000)));
+    arena.alloc_slice_fill_iter(numbers.iter().zip(digits).map(|(&number, digits)| match number {
+        0..100_000_000 => {
+            let significant = u64::from_le_bytes(*digits) ^ u64::from_le_bytes(*b"0000000\xff");
+            &digits[significant.trailing_zeros() as usize / 8..]
+        }
+        _ => arena.alloc_slice_copy(itoa::Buffer::new().format(number).as_bytes()),
+    }))
+}
+
+/// With leading zeros. Each step halves every group of digits at once, by multiplying instead of dividing.
+#[inline(always)]
+fn eight_digits(number: u64) -> [u8; 8] {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let pairs = hundreds | ((fours - 100 * hundreds) << 16);
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    (tens | ((pairs - 10 * tens) << 8) | u64::from_le_bytes([b'0'; 8])).to_le_bytes()
 }
 
 impl NumberMarks {
@@ -164,6 +187,15 @@ mod tests {
             }
         }
         assert!(short > 5000);
+    }
+
+    #[test]
+    fn whole_numbers_are_written_as_usual() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let numbers: Vec<i64> = (0..20_000).chain((0..50_000).map(|_| random.i64(..) >> random.u8(..64))).collect();
+        for (number, text) in numbers.iter().zip(whole_numbers_as_text(&numbers, &Bump::new())) {
+            assert_eq!(number.to_string().as_bytes(), *text);
+        }
     }
 
     #[test]
