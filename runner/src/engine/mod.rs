@@ -132,6 +132,7 @@ pub fn run(task: &Task, dir: &Path, resources: &Resources) -> Result<Report> {
         parts: parts.finish()?,
         times: Times { started: format!("{started:.3}"), seconds: clock.elapsed().as_millis() as f64 / 1000.0 },
         spills: Spills { runs: spilled_runs, bytes: spilled_bytes },
+        ..Default::default()
     };
     if report.rows() < plan.output.min_rows {
         return Err(Error::TooFewRows { rows: report.rows(), least: plan.output.min_rows });

@@ -1,6 +1,6 @@
 //! A parser's section, and the fields that expressions ask it for.
 
-use super::{Field, MapPlan};
+use super::{Context, Field, MapPlan};
 use crate::expr::syntax::FieldPath;
 use crate::expr::{BindError, Binder, Bound, NodeId, Place, Scope, Signature};
 use crate::job::{Section, did_you_mean, keys};
@@ -19,12 +19,15 @@ pub struct Fields {
 }
 
 impl Fields {
-    pub fn new(section: &Section, binder: &Binder) -> Self {
+    /// `preset` reads the input if the job has no such section.
+    pub fn new(section: &Section, preset: Option<Box<dyn Format>>, context: &Context) -> Self {
         let found = parse::find_kind(section.text("kind").map_or("lines", |kind| kind.value));
         let kind = found.inspect_err(|message| section.error("kind", message)).ok();
         kind.into_iter().for_each(|kind| section.check(&[keys::PARSER, kind.keys]));
-        let settings = Settings { trim: section.flag("trim").unwrap_or(true), zone: binder.zone.clone() };
-        let format = (kind.unwrap_or(&parse::KINDS[0]).configure)(section, &settings);
+        let settings = Settings { trim: section.flag("trim").unwrap_or(true), zone: context.binder.zone.clone() };
+        let format = preset
+            .filter(|_| !section.exists())
+            .unwrap_or_else(|| (kind.unwrap_or(&parse::KINDS[0]).configure)(section, &settings));
         let optional = section.texts("optional");
         for (text, names) in optional.iter().zip(std::iter::repeat(format.names().filter(|_| kind.is_some()))) {
             if let Some(names) = names.filter(|names| !names.iter().any(|name| name == text.value)) {

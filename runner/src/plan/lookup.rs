@@ -42,7 +42,7 @@ impl<'j> Lookup<'j> {
                 section.error("name", format!("there are two lookups named `{name}`"));
             }
             let (fields, input) =
-                (Fields::new(&section.section("parser"), &context.binder), input::plan(section, context, &[]).ok());
+                (Fields::new(&section.section("parser"), None, context), input::plan(section, context, &[]).ok());
             lookups.push(Self {
                 name,
                 section: section.clone(),

@@ -9,6 +9,7 @@ use super::{Context, MapPlan};
 use crate::expr::syntax::{Ast, FieldPath, Step, Suffix};
 use crate::expr::{BindError, Binder, Bound, Firmness, Miss, NodeId, Op, Place, Scope, Signature};
 use crate::job::{Section, Text};
+use crate::parse;
 use crate::value::{Builder, Gap, Type};
 
 pub struct Row {
@@ -66,8 +67,10 @@ impl<'j> RowScope<'j> {
                 }
             }
         }
+        let upstream = context.upstream_columns.as_ref();
+        let preset = upstream.map(|columns| parse::job_output(columns.iter().map(|(name, _)| name.clone()).collect()));
         Self {
-            fields: Fields::new(&root.section("parser"), &context.binder),
+            fields: Fields::new(&root.section("parser"), preset, context),
             definitions,
             lookups: Lookup::read_all(&root.sections("lookup"), context),
             explodes: Vec::new(),
