@@ -68,7 +68,8 @@ pub struct Folding<'p> {
     neighbours: [Decimal; 2],
     /// The sum of the values, and of their squares.
     sums: [Total; 2],
-    floats: Option<XsumSmall>,
+    /// The sum and its negation, because `xsum` rounds only a positive sum correctly.
+    floats: Option<[XsumSmall; 2]>,
 }
 
 impl<'p> Folding<'p> {
@@ -121,9 +122,10 @@ impl<'p> Folding<'p> {
                     let piece =
                         ((mantissas.unsigned_abs() >> shift) & ((1 << 43) - 1)) as f64 * mantissas.signum() as f64;
                     let half = (exponent + shift) / 2;
-                    self.floats
-                        .get_or_insert_with(XsumSmall::new)
-                        .add(piece * power_of_two(half) * power_of_two(exponent + shift - half));
+                    let term = piece * power_of_two(half) * power_of_two(exponent + shift - half);
+                    let [sum, negation] = self.floats.get_or_insert_with(|| [XsumSmall::new(), XsumSmall::new()]);
+                    sum.add(term);
+                    negation.add(-term);
                 }
             }
         }
@@ -145,7 +147,11 @@ impl<'p> Folding<'p> {
                 let items = (0..seen).map(|_| take_slot(slot, &mut kept, arena));
                 Some(Value::List(List::whole(Column::collect(&slot.signature.kind, items, arena), arena)))
             }
-            FoldKind::FloatSum(_) => match self.floats.take().map(|mut floats| floats.sum()) {
+            FoldKind::FloatSum(_) => match self
+                .floats
+                .take()
+                .map(|[mut sum, mut negation]| if sum.sum() > 0.0 { sum.sum() } else { -negation.sum() })
+            {
                 Some(sum) if !sum.is_finite() => return Err("the sum is too large for a float"),
                 sum => sum.map(|sum| Value::Float(sum + 0.0)),
             },

@@ -70,11 +70,9 @@ impl<'p> Reduction<'p> {
     ) -> Result<&'a Frame<'a>> {
         match (&self.stage.reducer, &self.stage.streams[0].keep) {
             (Reducer::Groups { totals, .. }, _) => self.fold_groups(records, totals, is_last, evaluator, arena),
-            (Reducer::Rows, Keep::First(limit, payload)) => {
-                Ok(self.pass_rows(records, *limit, payload, evaluator, arena))
-            }
-            (Reducer::Rows, Keep::All(payload)) => Ok(self.pass_rows(records, usize::MAX, payload, evaluator, arena)),
-            (Reducer::Rows, Keep::Cells(_)) => unreachable!("cells are for groups"),
+            (_, Keep::First(limit, payload)) => Ok(self.pass_rows(records, *limit, payload, evaluator, arena)),
+            (_, Keep::All(payload)) => Ok(self.pass_rows(records, usize::MAX, payload, evaluator, arena)),
+            (_, Keep::Cells(_)) => unreachable!("cells are for groups"),
         }
     }
 
