@@ -46,6 +46,18 @@ impl<'a> Marks<'a> {
     }
 }
 
+/// The next quote in `text` that no backslash escapes. `stops` marks quotes and backslashes.
+#[inline(always)]
+pub fn closing_quote(text: &[u8], stops: Marks, mut at: usize) -> Option<usize> {
+    loop {
+        at = stops.next(at);
+        if *text.get(at)? == b'"' {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
 /// The bytes from each opening quote to just before its closing one. `open` is all ones or none, and
 /// carries the state from window to window.
 #[inline(always)]

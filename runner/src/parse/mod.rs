@@ -1,15 +1,22 @@
 //! Parsers turn a batch of records into columns of the fields that a job uses. They do no I/O.
 
+mod access_log;
 mod csv;
 mod delimited;
 mod escapes;
+mod fixed;
 mod framer;
 mod grid;
 mod json;
 mod lines;
+mod logfmt;
 mod marks;
 mod markup;
+mod paths;
+mod regex;
 mod rows;
+mod stamps;
+mod syslog;
 
 use std::any::Any;
 
@@ -28,7 +35,19 @@ use crate::job::keys::Key;
 use crate::job::{Section, did_you_mean};
 use crate::value::{Gap, Type};
 
-pub const KINDS: &[Kind] = &[lines::KIND, delimited::KIND, csv::KIND, json::KIND, markup::XML, markup::MARKUP];
+pub const KINDS: &[Kind] = &[
+    lines::KIND,
+    delimited::KIND,
+    csv::KIND,
+    fixed::KIND,
+    json::KIND,
+    regex::KIND,
+    access_log::KIND,
+    logfmt::KIND,
+    syslog::KIND,
+    markup::XML,
+    markup::MARKUP,
+];
 
 pub struct Kind {
     pub name: &'static str,
@@ -133,6 +152,23 @@ impl<T: Clone> Declared<T> {
         let (_, how) = self.all.iter().find(|(each, _)| *each == name).expect("the plan asks for listed names only");
         self.requested.push(how.clone());
         how.clone()
+    }
+}
+
+impl delimited::Position {
+    /// From a job's spelling: from 1, or from the end if negative.
+    fn new(position: i64) -> Self {
+        let steps = position.unsigned_abs().saturating_sub(1) as usize;
+        if position < 0 { Self::FromEnd(steps) } else { Self::FromStart(steps) }
+    }
+
+    /// The place among `count` things; at least `count` if there is none.
+    #[inline(always)]
+    fn index(self, count: usize) -> usize {
+        match self {
+            Self::FromStart(steps) => steps,
+            Self::FromEnd(steps) => count.wrapping_sub(steps).wrapping_sub(1),
+        }
     }
 }
 

@@ -221,10 +221,7 @@ impl Cells {
                 continue;
             }
             for (column, position) in positions.iter().enumerate() {
-                let index = match *position {
-                    Position::FromStart(steps) => steps,
-                    Position::FromEnd(steps) => (count - 1).wrapping_sub(steps),
-                };
+                let index = position.index(count);
                 if let Some(&end) = ends.get(index) {
                     let start = ends.get(index.wrapping_sub(1)).map_or(0, |&before| before as usize + gap);
                     grid.set(row, column, dialect.value(&record[start..end as usize], is_doubled, batch.arena));

@@ -1,15 +1,14 @@
 //! JSON Lines, or a file that is one array of objects, with fields by path.
 
 mod document;
-mod paths;
 mod walk;
 
 use document::Document;
-use paths::Node;
 use walk::Walk;
 
 use super::grid::Grid;
 use super::marks::Marks;
+use super::paths::Node;
 use super::{Batch, Format, Framer, Kind, Parsed, Parser, bare_text, offset_in};
 use crate::error::Result;
 use crate::expr::Signature;

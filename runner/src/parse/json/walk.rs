@@ -3,10 +3,10 @@
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
-use super::paths::{NOTHING, Node};
 use crate::parse::escapes::{hexadecimal, unescaped};
 use crate::parse::grid::{ABSENT, Grid, NULL};
 use crate::parse::marks::Marks;
+use crate::parse::paths::{NOTHING, Node};
 use crate::value::text_or_list::{END_OF_ITEM, LIST, NULL_ITEM};
 use crate::value::{characters, excerpt};
 

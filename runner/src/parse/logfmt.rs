@@ -1,0 +1,104 @@
+//! `key=value` pairs, with quotes around values that need them.
+
+use super::escapes::unescaped;
+use super::grid::Grid;
+use super::marks::{Marks, closing_quote};
+use super::paths::Node;
+use super::{Batch, Format, Kind, Parsed, Parser, bare_text, offset_in};
+use crate::error::Result;
+use crate::expr::Signature;
+use crate::expr::syntax::{FieldPath, Step};
+use crate::simd::vectorized;
+
+pub const KIND: Kind =
+    Kind { name: "logfmt", doc: "key=value pairs, by key.", keys: &[], configure: |_, _| Box::new(Logfmt::default()) };
+
+#[derive(Default)]
+struct Logfmt {
+    keys: Node,
+}
+
+impl Format for Logfmt {
+    fn names(&self) -> Option<Vec<String>> {
+        None
+    }
+
+    fn request(&mut self, path: &FieldPath) -> Signature {
+        self.keys.insert(&[Step::Key(path.to_string())], self.keys.columns_within.len());
+        bare_text()
+    }
+
+    fn absence(&self) -> String {
+        "the record has no such key; list it in parser.optional to read it as null".into()
+    }
+
+    fn parser(&self) -> Box<dyn Parser + '_> {
+        Box::new(self)
+    }
+}
+
+/// Calls `pair` with each key, its value as written, and whether that has an escape.
+#[inline(always)]
+fn pairs<'a>(
+    text: &'a [u8],
+    mut at: usize,
+    [blanks, key_ends, stops]: [Marks; 3],
+    mut pair: impl FnMut(&'a [u8], &'a [u8], bool),
+) -> Result<(), &'static str> {
+    let mut has_pair = false;
+    while let Some(&first) = text.get(at) {
+        if first <= b' ' {
+            at += 1;
+            continue;
+        }
+        // Quoted text with no key is passed over whole, so that no pair is found inside it.
+        let key_end = if first == b'"' { at } else { key_ends.next(at).min(text.len()) };
+        let is_pair = text.get(key_end) == Some(&b'=');
+        let (key, start) = (&text[at..key_end], key_end + usize::from(is_pair));
+        has_pair |= is_pair;
+        if text.get(start) == Some(&b'"') {
+            let end = closing_quote(text, stops, start + 1).ok_or("the line is cut off: a quote is never closed")?;
+            if is_pair && text.get(end + 1).is_some_and(|&next| next > b' ') {
+                return Err("text follows a closing quote; within quotes, a quote is written \\\"");
+            }
+            pair(key, &text[start + 1..end], stops.next(start + 1) < end);
+            at = end + 1;
+        } else {
+            let end = blanks.next(start).min(text.len());
+            pair(key, &text[start..end], false);
+            at = end + 1;
+        }
+    }
+    if has_pair { Ok(()) } else { Err("the line has no key=value pair") }
+}
+
+impl Parser for &Logfmt {
+    fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
+        let (text, marks) = vectorized!(|isa| Marks::of(
+            isa,
+            batch,
+            #[inline(always)]
+            |window| {
+                let blanks = window.at_most(b' ');
+                [blanks, blanks | window.equal(b'='), window.equal(b'"') | window.equal(b'\\')]
+            }
+        ));
+        let mut grid = Grid::new(batch);
+        for (row, record) in batch.records.iter().enumerate() {
+            let start = offset_in(text, record);
+            let read = pairs(
+                &text[..start + record.len()],
+                start,
+                marks,
+                #[inline(always)]
+                |key, value, is_escaped| {
+                    for &column in self.keys.member(key).map_or(&[][..], |node| &node.columns) {
+                        grid.set(row, column, if is_escaped { unescaped(value, batch.arena) } else { value });
+                    }
+                },
+            );
+            read.unwrap_or_else(|reason| grid.reject(row, reason));
+        }
+        Ok(grid.finish(batch))
+    }
+}
