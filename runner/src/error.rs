@@ -16,6 +16,11 @@ pub enum Error {
     UnsafeOutput { dir: PathBuf, problem: String },
     #[error("{0}")]
     MissingInput(String),
+    #[error(
+        "{loss}, and the run accepted {now} records where the published one accepted {before}; \
+         the published one is kept, and --allow-shrink replaces it"
+    )]
+    Shrunk { loss: String, now: u64, before: u64 },
     #[error("{0}")]
     BadRecords(String),
     #[error("the job produced {rows} rows, and output.min_rows asks for {least}; nothing was published")]

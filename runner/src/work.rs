@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -18,6 +19,17 @@ pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// Whatever waits, or works for long, calls this, so that a signal ends the run in good order.
 pub fn check_interrupt() -> Result<()> {
     if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+/// The next item, or `None` once the sender has gone. A signal ends the wait.
+pub fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
+    loop {
+        check_interrupt()?;
+        match receiver.recv_timeout(Duration::from_millis(20)) {
+            Err(RecvTimeoutError::Timeout) => {}
+            received => return Ok(received.ok()),
+        }
+    }
 }
 
 /// The threads of one run.

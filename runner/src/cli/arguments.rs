@@ -6,7 +6,10 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 
 use crate::engine::Resources;
+use crate::error::{self, Error};
+use crate::input::STANDARD;
 use crate::plan::Overrides;
+use crate::schedule::Jobs;
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(64);
 
@@ -40,20 +43,36 @@ pub enum Command {
     Functions,
 }
 
+/// The jobs, and what the command line changes in them.
 #[derive(Args)]
-pub struct RunArguments {
-    /// Job files
+pub struct Selection {
+    /// Job files, or folders of them
     #[arg(required = true, value_name = "JOB")]
     pub jobs: Vec<PathBuf>,
-    /// Read this pattern, file or folder instead of the job's; repeatable
+    /// Read this pattern, file or folder instead of the job's; - is standard input; repeatable
     #[arg(long, value_name = "GLOB")]
     input: Vec<String>,
-    /// Publish this folder instead of the job's
+    /// Publish this folder instead of the job's; - is standard output
     #[arg(long, value_name = "DIR")]
     output: Option<String>,
+    /// This date, or the dates A..B, instead of the job's
+    #[arg(long, value_name = "DATE")]
+    date: Option<String>,
     /// Set one of the job's [params]; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Run dates that are up to date
+    #[arg(long)]
+    pub force: bool,
+    /// Let a date whose inputs are partly gone be replaced by a smaller result
+    #[arg(long)]
+    pub allow_shrink: bool,
     /// Worker threads [default: the CPUs that this process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -66,6 +85,12 @@ pub struct RunArguments {
     /// Print nothing on success
     #[arg(long, short)]
     pub quiet: bool,
+    /// Print each report on standard output, as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Write Prometheus metrics to this file, on failure too
+    #[arg(long, value_name = "FILE")]
+    pub metrics: Option<PathBuf>,
     /// For tests: read blocks of this many bytes
     #[arg(long, hide = true, value_parser = clap::value_parser!(u32).range(1..=1 << 26))]
     block_bytes: Option<u32>,
@@ -82,13 +107,29 @@ fn memory(text: &str) -> Result<ByteSize, &'static str> {
     text.parse().ok().filter(|size| *size >= LEAST_MEMORY).ok_or("give a size of at least 64MiB")
 }
 
-impl RunArguments {
+impl Selection {
     pub fn overrides(&self) -> Overrides {
         Overrides {
             inputs: self.input.clone(),
             output: self.output.clone(),
             parameters: self.set.clone(),
             is_test: false,
+        }
+    }
+
+    pub fn load(&self) -> error::Result<Jobs> {
+        Jobs::load(&self.jobs, &self.overrides(), self.date.as_deref())
+    }
+}
+
+impl RunArguments {
+    pub fn check(&self) -> error::Result<()> {
+        if self.json && self.selection.output.as_deref() == Some(STANDARD) {
+            return Err(Error::Usage("--json and --output - would share standard output".into()));
+        }
+        match self.temp_dir.as_ref().filter(|dir| !dir.is_dir()) {
+            Some(dir) => Err(Error::Usage(format!("--temp-dir {} is not a folder", dir.display()))),
+            None => Ok(()),
         }
     }
 

@@ -2,9 +2,11 @@
 
 mod arguments;
 mod functions;
+mod metrics;
 mod plugin;
 mod progress;
 mod run;
+mod signals;
 mod summary;
 mod test;
 
@@ -14,15 +16,15 @@ use std::process::ExitCode;
 use arguments::{Arguments, Command};
 use clap::Parser;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
 
 const INPUT_MISSING: u8 = 3;
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     ExitCode::from(match arguments.command.unwrap_or(Command::Run(arguments.run)) {
-        Command::Run(arguments) => run::run(&arguments),
-        Command::Test { jobs, quiet } => test::run(&jobs, quiet),
+        Command::Run(arguments) => signals::deferred_during(|| run::run(&arguments)),
+        Command::Test { jobs, quiet } => signals::deferred_during(|| test::run(&jobs, quiet)),
         Command::Plugin(command) => plugin::run(&command),
         Command::Functions => functions::print(),
     })
@@ -32,7 +34,7 @@ fn exit_code(error: &Error) -> u8 {
     match error {
         Error::Io { .. } | Error::Input { .. } | Error::Failed(_) | Error::Interrupted | Error::Stopped => 1,
         Error::Job(_) | Error::Usage(_) | Error::UnsafeOutput { .. } => 2,
-        Error::MissingInput(_) => INPUT_MISSING,
+        Error::MissingInput(_) | Error::Shrunk { .. } => INPUT_MISSING,
         Error::BadRecords(_) | Error::TooFewRows { .. } => 4,
         Error::Locked(_) => 5,
     }
@@ -53,9 +55,11 @@ fn tell(message: &str) {
     let _ = writeln!(std::io::stderr(), "{message}");
 }
 
-/// Text on standard output. False if it could not be written.
-fn print(text: &str) -> bool {
-    std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()).is_ok()
+fn print(text: &str) -> Result<()> {
+    std::io::stdout()
+        .write_all(text.as_bytes())
+        .and_then(|()| std::io::stdout().flush())
+        .during("write to", "standard output".as_ref())
 }
 
 /// The exit codes of what has failed so far, in a command that goes on after a failure.
@@ -67,9 +71,13 @@ impl Failures {
         self.0.push(code);
     }
 
+    fn show(&mut self, subject: &str, error: &Error) {
+        self.add(fail(subject, error));
+    }
+
     /// Shows the error, if it is one.
     fn unless_failed<T>(&mut self, subject: &str, outcome: Result<T>) -> Option<T> {
-        outcome.map_err(|error| self.add(fail(subject, &error))).ok()
+        outcome.map_err(|error| self.show(subject, &error)).ok()
     }
 
     /// Missing input is the least alarming, so any other failure goes before it.

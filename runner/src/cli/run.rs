@@ -1,32 +1,124 @@
 //! `mrrun run`.
 
-use super::arguments::RunArguments;
-use super::{fail, progress, summary, tell};
-use crate::plan::Plan;
-use crate::schedule;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-const INPUT_MISSING: u8 = 3;
+use jiff::civil::Date;
+
+use super::arguments::RunArguments;
+use super::metrics::Metrics;
+use super::{Failures, print, progress, summary, tell};
+use crate::engine::Resources;
+use crate::error::{Error, Result};
+use crate::schedule::{self, Action, Job, Keeper, Permissions, Target};
+use crate::work::check_interrupt;
 
 /// One failure does not stop the other jobs and dates.
 pub fn run(arguments: &RunArguments) -> u8 {
-    let (overrides, resources, mut failures) = (arguments.overrides(), arguments.resources(), Vec::new());
-    for path in &arguments.jobs {
-        let loaded = Plan::load(path, &overrides).and_then(|plan| Ok((schedule::targets(&plan)?, plan)));
-        let Ok((targets, plan)) = loaded.map_err(|error| failures.push(fail(&path.display().to_string(), &error)))
-        else {
-            continue;
-        };
-        for target in &targets {
-            let subject = target.date.map_or(plan.name.clone(), |date| format!("{} {date}", plan.name));
-            let published = schedule::prepare(&plan, target).and_then(|task| {
-                progress::show(&subject, &task, arguments.quiet, || schedule::publish(&task, target, &resources))
-            });
-            match published {
-                Ok(_) if arguments.quiet => {}
-                Ok(report) => tell(&summary::of_run(&subject, &target.dir, &report)),
-                Err(error) => failures.push(fail(&subject, &error)),
-            }
+    let mut batch = Batch {
+        arguments,
+        resources: arguments.resources(),
+        failures: Failures::default(),
+        metrics: Metrics::default(),
+        failed: HashMap::new(),
+        owners: HashMap::new(),
+    };
+    let jobs = arguments.check().and_then(|()| arguments.selection.load());
+    let jobs = batch.failures.unless_failed("run", jobs).unwrap_or_default();
+    for (path, error) in jobs.broken {
+        batch.metrics.failed(&path.file_stem().unwrap_or_default().to_string_lossy());
+        batch.failures.show(&path.display().to_string(), &error);
+    }
+    for job in jobs.ready.iter().take_while(|_| check_interrupt().is_ok()) {
+        batch.metrics.start(&job.plan.name);
+        if let Err(error) = batch.run_job(job) {
+            batch.failures.show(&job.plan.name, &error);
+            batch.note_failure(job, None);
         }
     }
-    failures.iter().find(|&&code| code != INPUT_MISSING).or(failures.first()).copied().unwrap_or(0)
+    if let Some(path) = &arguments.metrics {
+        let code = batch.failures.exit_code().max(check_interrupt().is_err().into());
+        batch.failures.unless_failed("--metrics", batch.metrics.write(path, code));
+    }
+    batch.failures.exit_code()
+}
+
+struct Batch<'b> {
+    arguments: &'b RunArguments,
+    resources: Resources,
+    failures: Failures,
+    metrics: Metrics,
+    /// By job file, the dates that were not published. `None` stands for all.
+    failed: HashMap<&'b Path, Vec<Option<Date>>>,
+    /// The job that each output folder belongs to.
+    owners: HashMap<PathBuf, &'b Path>,
+}
+
+impl<'b> Batch<'b> {
+    fn run_job(&mut self, job: &'b Job) -> Result<()> {
+        let (plan, arguments) = (&*job.plan, self.arguments);
+        let (targets, mut keeper) = (schedule::targets(plan, job.dates.clone())?, Keeper::new(plan)?);
+        self.claim(job, &targets)?;
+        let permissions = Permissions {
+            force: arguments.force && job.is_named,
+            allow_shrink: arguments.allow_shrink,
+            show_rejected: !arguments.quiet,
+        };
+        let mut actions = Vec::new();
+        for target in targets.iter().take_while(|_| check_interrupt().is_ok()) {
+            let subject = target.subject(plan);
+            if let Some(upstream) = self.failed_upstream(job, target) {
+                tell(&format!("error: {subject}: not run, because {upstream} failed"));
+                self.note_failure(job, Some(target));
+                continue;
+            }
+            let outcome = keeper.refresh(target, permissions, &self.resources, &|task, work| {
+                progress::show(&subject, task, arguments.quiet, work)
+            });
+            let Some((action, report)) = self.failures.unless_failed(&subject, outcome) else {
+                self.note_failure(job, Some(target));
+                continue;
+            };
+            if action == Action::Published && !arguments.quiet {
+                tell(&summary::of_run(&subject, &target.dir, &report));
+            }
+            if arguments.json {
+                let line = serde_json::to_string(&report).expect("a report is JSON") + "\n";
+                self.failures.unless_failed(&subject, print(&line));
+            }
+            actions.push(action);
+            self.metrics.succeeded(&plan.name, action, report);
+        }
+        if let Some(text) = summary::of_rest(plan, targets.len(), &actions).filter(|_| !arguments.quiet) {
+            tell(&text);
+        }
+        Ok(())
+    }
+
+    /// Two jobs with one folder would replace each other's result on every run.
+    fn claim(&mut self, job: &'b Job, targets: &[Target]) -> Result<()> {
+        for target in targets.iter().filter(|_| !job.plan.output_dir.is_standard()) {
+            if let Some(other) = self.owners.insert(target.dir.clone(), &job.plan.path) {
+                let problem = format!("{} publishes this folder too", other.display());
+                return Err(Error::UnsafeOutput { dir: target.dir.clone(), problem });
+            }
+        }
+        Ok(())
+    }
+
+    fn note_failure(&mut self, job: &'b Job, target: Option<&Target>) {
+        let date = target.filter(|_| schedule::runs_by_date(&job.plan)).and_then(|target| target.date);
+        self.failed.entry(&job.plan.path).or_default().push(date);
+        self.metrics.failed(&job.plan.name);
+    }
+
+    /// The run that `target` would read, if it failed.
+    fn failed_upstream(&self, job: &Job, target: &Target) -> Option<String> {
+        let upstream = job.plan.input.upstream.as_ref()?;
+        let period = job.plan.dates.as_ref().zip(target.date).map(|(dates, date)| dates.every.around(date));
+        let is_needed =
+            |date: &&Option<Date>| period.as_ref().zip(**date).is_none_or(|(days, date)| days.contains(&date));
+        let date = self.failed.get(&*upstream.path)?.iter().find(is_needed)?;
+        Some(date.map_or(upstream.name.clone(), |date| format!("{} {date}", upstream.name)))
+    }
 }

@@ -4,15 +4,19 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crate::output::report::{REJECTED_FILE, Records, Report};
+use crate::plan::Plan;
+use crate::schedule::Action;
 use crate::value::excerpt;
 
 pub fn of_run(subject: &str, dir: &Path, report: &Report) -> String {
     let dir = std::env::current_dir().ok().and_then(|here| dir.strip_prefix(here).ok()).unwrap_or(dir);
     let Records { read, accepted, filtered, rejected, skipped } = report.records;
     let (rows, parts) = (counted(report.rows(), "row"), counted(report.parts.len() as u64, "part"));
-    let mut text = format!("{subject}: published {} ({rows} in {parts}, {:.2} s)", dir.display(), report.times.seconds);
+    let is_piped = dir == Path::new(crate::input::STANDARD);
+    let place = if is_piped { "to standard output".into() } else { dir.display().to_string() };
+    let mut text = format!("{subject}: published {place} ({rows} in {parts}, {:.2} s)", report.times.seconds);
     let _ = write!(text, "\n  records: {read} read, {accepted} accepted, {filtered} filtered, {rejected} rejected");
-    if rejected > 0 {
+    if rejected > 0 && !is_piped {
         let _ = write!(text, " (see {REJECTED_FILE})");
     }
     if skipped > 0 {
@@ -25,6 +29,20 @@ pub fn of_run(subject: &str, dir: &Path, report: &Report) -> String {
         }
     }
     text
+}
+
+/// A line on the dates that needed no run, if there are any.
+pub fn of_rest(plan: &Plan, targets: usize, actions: &[Action]) -> Option<String> {
+    let period = plan.dates.as_ref()?.every.name();
+    if targets == 0 {
+        return Some(format!("{}: there is no finished {period} to run", plan.name));
+    }
+    let said = [(Action::UpToDate, "up to date"), (Action::Kept, "kept, as input has gone")].map(|(action, state)| {
+        let count = actions.iter().filter(|each| **each == action).count() as u64;
+        (count > 0).then(|| format!("{} {state}", counted(count, period)))
+    });
+    let said: Vec<String> = said.into_iter().flatten().collect();
+    (!said.is_empty()).then(|| format!("{}: {}", plan.name, said.join("; ")))
 }
 
 pub fn counted(count: u64, noun: &str) -> String {

@@ -22,24 +22,24 @@ pub fn run(paths: &[PathBuf], quiet: bool) -> u8 {
             continue;
         };
         if plan.tests.is_empty() && !quiet {
-            print(&format!("none  {}: it has no [[test]]\n", plan.name));
+            let _ = print(&format!("none  {}: it has no [[test]]\n", plan.name));
         }
-        for case in &plan.tests {
+        for case in plan.tests.iter().take_while(|_| crate::work::check_interrupt().is_ok()) {
             let problems = problems(&path, case, &overrides);
             if !problems.is_empty() {
                 failed += 1;
-                print(&format!("FAIL  {}: {}\n{problems}", plan.name, case.name));
+                let _ = print(&format!("FAIL  {}: {}\n{problems}", plan.name, case.name));
                 failures.add(FAILED);
             } else {
                 passed += 1;
                 if !quiet {
-                    print(&format!("ok    {}: {}\n", plan.name, case.name));
+                    let _ = print(&format!("ok    {}: {}\n", plan.name, case.name));
                 }
             }
         }
     }
     if !quiet || failed > 0 {
-        print(&format!("{} passed, {failed} failed\n", counted(passed, "test")));
+        let _ = print(&format!("{} passed, {failed} failed\n", counted(passed, "test")));
     }
     failures.exit_code()
 }

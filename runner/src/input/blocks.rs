@@ -100,6 +100,7 @@ impl<'r> Blocks<'r> {
         };
         block.ticket = Ticket { source: shared.index, index };
         source.next(self.block_bytes, block)?;
+        block.is_last |= index + 1 == self.settings.most_blocks;
         if block.is_last {
             self.queue.lock().open.retain(|open| open.index != shared.index);
             *state = State::Finished;

@@ -1,18 +1,22 @@
 //! Finds the files that a job's patterns name.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
-use globset::{GlobBuilder, GlobMatcher};
 use jiff::Timestamp;
 
+use super::pattern::{Fence, Pattern, Step};
+use super::pipe::STANDARD;
 use crate::error::{Error, IoContext, Result};
+use crate::work::check_interrupt;
 
-const MAX_ALTERNATIVES: usize = 10_000;
+const MOST_SHOWN: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct InputFile {
@@ -30,179 +34,96 @@ impl InputFile {
         let size = metadata.is_file().then_some(metadata.len());
         Self { path, size, modified, identity: (metadata.dev(), metadata.ino()) }
     }
-}
 
-/// A pattern with no `{a,b}` left in it.
-#[derive(Clone)]
-pub struct Pattern {
-    /// As the user would recognise it.
-    pub shown: PathBuf,
-    /// The part before the first wildcard.
-    base: PathBuf,
-    steps: Vec<Step>,
-}
-
-#[derive(Clone)]
-enum Step {
-    Name(String),
-    Wildcard(GlobMatcher),
-    AnyFolders,
-}
-
-impl Step {
-    /// Hadoop and mrrun keep their own files under names that start with `_` or `.`.
-    fn accepts(&self, name: &[u8]) -> bool {
-        let is_hidden = matches!(name.first(), Some(b'_' | b'.'));
-        match self {
-            Self::Name(own) => own.as_bytes() == name,
-            Self::Wildcard(glob) => {
-                let asks_for_hidden = glob.glob().glob().starts_with(['_', '.']);
-                (!is_hidden || asks_for_hidden) && glob.is_match(std::ffi::OsStr::from_bytes(name))
-            }
-            Self::AnyFolders => !is_hidden,
-        }
+    fn standard_input() -> Self {
+        Self { path: STANDARD.into(), size: None, modified: Timestamp::now(), identity: (0, 0) }
     }
 }
 
-impl Pattern {
-    /// The alternatives of `text`, which is relative to `folder`. The error is a message for the user.
-    pub fn parse(folder: &Path, text: &str) -> Result<Vec<Self>, String> {
-        alternatives(text)?.iter().map(|text| Self::parse_one(folder, text)).collect()
-    }
-
-    pub fn literal(path: PathBuf) -> Self {
-        Self { shown: path.clone(), base: path, steps: Vec::new() }
-    }
-
-    /// Makes `text` match only itself.
-    pub fn escape(text: &str) -> String {
-        text.chars().flat_map(|each| "*?[]{},\\".contains(each).then_some('\\').into_iter().chain([each])).collect()
-    }
-
-    fn parse_one(folder: &Path, text: &str) -> Result<Self, String> {
-        let mut base = if text.starts_with('/') { PathBuf::from("/") } else { folder.to_owned() };
-        let mut steps = Vec::new();
-        for part in text.split('/').filter(|part| !part.is_empty()) {
-            match unescaped(part) {
-                Some(name) if steps.is_empty() => base.push(name),
-                Some(name) => steps.push(Step::Name(name)),
-                None if part == "**" && matches!(steps.last(), Some(Step::AnyFolders)) => {}
-                None if part == "**" => steps.push(Step::AnyFolders),
-                None => {
-                    let glob = GlobBuilder::new(part).backslash_escape(true).build();
-                    steps.push(Step::Wildcard(glob.map_err(|error| error.to_string())?.compile_matcher()));
-                }
-            }
-        }
-        Ok(Self { shown: folder.join(text), base, steps })
-    }
-
-    /// Whether the pattern could match `target`, or a file that is or will be inside it.
-    /// `target` is absolute and has its links resolved.
-    pub fn could_reach(&self, target: &Path) -> bool {
-        let base = crate::output::resolve(&self.base);
-        let Ok(below) = target.strip_prefix(&base) else { return base.starts_with(target) };
-        let names: Vec<&[u8]> = below.components().map(|part| part.as_os_str().as_bytes()).collect();
-        reaches(&self.steps, &names)
-    }
-}
-
-fn reaches(steps: &[Step], names: &[&[u8]]) -> bool {
-    match (steps.split_first(), names.split_first()) {
-        // Inside the folder, only these names are ever written.
-        (Some((step, _)), None) => match step {
-            Step::Name(name) => name.starts_with(['_', '.']) || name.starts_with("part-") || name.contains('='),
-            _ => true,
-        },
-        (None, _) => names.iter().all(|name| Step::AnyFolders.accepts(name)),
-        (Some((Step::AnyFolders, later)), Some((name, deeper))) => {
-            reaches(later, names) || (Step::AnyFolders.accepts(name) && reaches(steps, deeper))
-        }
-        (Some((step, later)), Some((name, deeper))) => step.accepts(name) && reaches(later, deeper),
-    }
-}
-
-/// The name that `part` spells, unless it has a wildcard.
-fn unescaped(part: &str) -> Option<String> {
-    let (mut name, mut characters) = (String::new(), part.chars());
-    while let Some(character) = characters.next() {
-        name.push(match character {
-            '*' | '?' | '[' => return None,
-            '\\' => characters.next().unwrap_or('\\'),
-            _ => character,
-        });
-    }
-    Some(name)
-}
-
-fn alternatives(text: &str) -> Result<Vec<String>, String> {
-    let (mut pending, mut done) = (vec![text.to_string()], Vec::new());
-    while let Some(text) = pending.pop() {
-        match first_braces(&text)? {
-            Some(marks) => {
-                let (before, after) = (&text[..marks[0]], &text[marks[marks.len() - 1] + 1..]);
-                pending
-                    .extend(marks.windows(2).rev().map(|pair| [before, &text[pair[0] + 1..pair[1]], after].concat()));
-            }
-            None => done.push(text),
-        }
-        if pending.len() + done.len() > MAX_ALTERNATIVES {
-            return Err(format!("the pattern has more than {MAX_ALTERNATIVES} alternatives"));
-        }
-    }
-    Ok(done)
-}
-
-/// Where the first `{`, its own commas and its `}` stand.
-fn first_braces(text: &str) -> Result<Option<Vec<usize>>, String> {
-    let (mut marks, mut depth, mut characters) = (Vec::new(), 0, text.char_indices());
-    while let Some((at, character)) = characters.next() {
-        match character {
-            '\\' => _ = characters.next(),
-            '[' => _ = characters.by_ref().skip(1).find(|&(_, each)| each == ']'),
-            '{' => {
-                marks.extend((depth == 0).then_some(at));
-                depth += 1;
-            }
-            ',' if depth == 1 => marks.push(at),
-            '}' if depth == 1 => return Ok(Some([marks, vec![at]].concat())),
-            '}' if depth > 1 => depth -= 1,
-            _ => {}
-        }
-    }
-    if depth == 0 { Ok(None) } else { Err("a `{` in the pattern is never closed".into()) }
-}
-
+#[derive(Default)]
 pub struct Listing {
     /// In byte order of path, each file once.
     pub files: Vec<InputFile>,
     /// The patterns that matched nothing.
     pub unmatched: Vec<PathBuf>,
-    /// The symbolic links that wildcards and folders led through.
-    pub links: Vec<PathBuf>,
 }
 
 impl Listing {
     pub fn missing(&self) -> Option<Error> {
-        let shown: Vec<_> = self.unmatched.iter().map(|pattern| pattern.display().to_string()).collect();
+        let mut shown: Vec<_> = self.unmatched.iter().take(MOST_SHOWN).map(|each| each.display().to_string()).collect();
+        shown
+            .extend((self.unmatched.len() > MOST_SHOWN).then(|| format!("{} more", self.unmatched.len() - MOST_SHOWN)));
         (!shown.is_empty()).then(|| Error::MissingInput(format!("no file matches {}", shown.join(", "))))
     }
 }
 
 pub fn list(patterns: &[Pattern]) -> Result<Listing> {
-    let mut listing = Listing { files: Vec::new(), unmatched: Vec::new(), links: Vec::new() };
-    for pattern in patterns {
-        let mut walk = Walk { files: &mut listing.files, links: &mut listing.links, entered: HashSet::new() };
-        let before = walk.files.len();
-        walk.visit(tidy(&pattern.base), &pattern.steps, pattern.steps.is_empty())?;
-        if listing.files.len() == before {
-            listing.unmatched.push(tidy(&pattern.shown));
+    Lister::default().list(patterns, None)
+}
+
+/// Remembers the folders that it has read, because all of a job's dates often share one.
+#[derive(Default)]
+pub struct Lister {
+    folders: HashMap<PathBuf, Folder>,
+}
+
+struct Folder {
+    /// The inode and its time of change, which tell whether `names` still holds.
+    version: (u64, i64, i64),
+    /// In order, each between two slashes.
+    names: Rc<[u8]>,
+}
+
+impl Lister {
+    /// Refuses patterns that could match what is behind `fence`.
+    pub fn list(&mut self, patterns: &[Pattern], fence: Option<&Fence>) -> Result<Listing> {
+        let (mut listing, mut seen) = (Listing::default(), HashSet::new());
+        for pattern in patterns.iter().filter(|pattern| seen.insert(&pattern.shown)) {
+            let before = listing.files.len();
+            if pattern.base == Path::new(STANDARD) {
+                listing.files.push(InputFile::standard_input());
+                continue;
+            }
+            fence.map_or(Ok(()), |fence| fence.check(&pattern.shown, &pattern.base, &pattern.steps))?;
+            let mut walk = Walk { lister: self, fence, files: &mut listing.files, entered: HashSet::new() };
+            walk.visit(tidy(&pattern.base), &pattern.steps, pattern.steps.is_empty())?;
+            if listing.files.len() == before {
+                listing.unmatched.push(tidy(&pattern.shown));
+            }
         }
+        listing.files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        let mut seen = foldhash::HashSet::default();
+        listing.files.retain(|file| seen.insert(file.identity));
+        Ok(listing)
     }
-    listing.files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-    let mut seen = HashSet::new();
-    listing.files.retain(|file| seen.insert(file.identity));
-    Ok(listing)
+
+    fn names(&mut self, path: &Path, metadata: &Metadata) -> Result<Rc<[u8]>> {
+        let version = (metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
+        if let Some(folder) = self.folders.get(path).filter(|folder| folder.version == version) {
+            return Ok(folder.names.clone());
+        }
+        let mut names = vec![Vec::new()];
+        for entry in fs::read_dir(path).during("list", path)? {
+            names.push(entry.during("list", path)?.file_name().into_vec());
+        }
+        names.sort_unstable();
+        names.push(Vec::new());
+        let names: Rc<[u8]> = names.join(&b'/').into();
+        self.folders.insert(path.into(), Folder { version, names: names.clone() });
+        Ok(names)
+    }
+}
+
+/// Those of a folder's names that have `text` in them.
+fn names_with<'n>(names: &'n [u8], text: &'n [u8]) -> impl Iterator<Item = &'n [u8]> {
+    let (finder, mut at) = (memchr::memmem::Finder::new(text), 1);
+    std::iter::from_fn(move || {
+        let found = at + finder.find(names.get(at..)?)?;
+        let start = memchr::memrchr(b'/', &names[..found])? + 1;
+        let end = found + memchr::memchr(b'/', &names[found..])?;
+        at = end + 1;
+        Some(&names[start..end])
+    })
 }
 
 /// Drops `.`, and `folder/..` where the folder is no link.
@@ -218,18 +139,23 @@ fn tidy(path: &Path) -> PathBuf {
 }
 
 struct Walk<'l> {
+    lister: &'l mut Lister,
+    fence: Option<&'l Fence>,
     files: &'l mut Vec<InputFile>,
-    links: &'l mut Vec<PathBuf>,
     /// Each folder with the number of steps left there, so that a cycle of links ends.
     entered: HashSet<(u64, u64, usize)>,
 }
 
 impl Walk<'_> {
     fn visit(&mut self, path: PathBuf, steps: &[Step], is_named: bool) -> Result<()> {
+        check_interrupt()?;
         let mut found = fs::symlink_metadata(&path);
         let is_link = found.as_ref().is_ok_and(Metadata::is_symlink);
+        // These may lead to the output, wherever the pattern starts.
+        if let Some(fence) = self.fence.filter(|_| is_link || path.as_os_str().as_bytes().ends_with(b"/..")) {
+            fence.check(&path, &path, steps)?;
+        }
         if is_link {
-            self.links.push(path.clone());
             found = fs::metadata(&path);
         }
         let metadata = match found {
@@ -258,11 +184,8 @@ impl Walk<'_> {
             }
             [step, later @ ..] => (step, later),
         };
-        let entries = fs::read_dir(&path).during("list", &path)?;
-        let mut names =
-            entries.map(|entry| Ok(entry.during("list", &path)?.file_name())).collect::<Result<Vec<_>>>()?;
-        names.retain(|name| step.accepts(name.as_bytes()));
-        names.sort();
-        names.into_iter().try_for_each(|name| self.visit(path.join(name), for_children, false))
+        let names = self.lister.names(&path, &metadata)?;
+        let mut matching = names_with(&names, step.fixed_text()).filter(|name| step.accepts(name));
+        matching.try_for_each(|name| self.visit(path.join(OsStr::from_bytes(name)), for_children, false))
     }
 }

@@ -6,12 +6,16 @@ mod codec;
 mod decode;
 mod framing;
 mod listing;
+mod pattern;
+mod pipe;
 mod source;
 
 pub use block::{Block, Records, Scratch, Unreadable};
 pub use blocks::Blocks;
 use encoding_rs::Encoding;
-pub use listing::{InputFile, Listing, Pattern, list};
+pub use listing::{InputFile, Lister, Listing, list};
+pub use pattern::{Fence, Pattern};
+pub use pipe::STANDARD;
 
 /// How a job's files are read, whatever their format.
 #[derive(Clone)]
@@ -23,6 +27,8 @@ pub struct ReadSettings {
     pub record_start: Option<regex::bytes::Regex>,
     pub keep_blank: bool,
     pub max_record: usize,
+    /// For a preview: each file ends after this many blocks.
+    pub most_blocks: u32,
 }
 
 impl Default for ReadSettings {
@@ -34,6 +40,7 @@ impl Default for ReadSettings {
             record_start: None,
             keep_blank: false,
             max_record: 16 << 20,
+            most_blocks: u32::MAX,
         }
     }
 }

@@ -12,9 +12,10 @@ use super::block::{Block, Overlong, PREVIEW_BYTES};
 use super::codec::{Codec, Reader};
 use super::decode::Decoding;
 use super::framing::{Paragraphs, WholeLines};
+use super::pipe::Pipe;
 use super::{InputFile, ReadSettings};
 use crate::error::{Error, IoContext, Result};
-use crate::parse::{Format, Framer, Frames, Malformed, count_lines, first_line};
+use crate::parse::{Format, Framer, Frames, Malformed, Skipping, count_lines, first_line};
 
 /// Enough to tell a file's codec, encoding and layout.
 const HEAD_BYTES: usize = 64 << 10;
@@ -71,10 +72,12 @@ impl<'r> Source<'r> {
         format: &'r dyn Format,
         progress: Arc<AtomicU64>,
     ) -> Result<Self> {
-        let handle = Arc::new(File::open(&file.path).during("open", &file.path)?);
-        let reader: Reader = match file.size {
-            Some(size) => Box::new(Stretch { handle: handle.clone(), range: 0..size, progress: progress.clone() }),
-            None => Box::new(handle.clone()),
+        let (handle, reader): (_, Reader) = match file.size {
+            Some(size) => {
+                let handle = Arc::new(File::open(&file.path).during("open", &file.path)?);
+                (Some(handle.clone()), Box::new(Stretch { handle, range: 0..size, progress: progress.clone() }))
+            }
+            None => (None, Box::new(Pipe::open(file.path.clone()).during("open", &file.path)?)),
         };
         let mut source = Self {
             file,
@@ -85,7 +88,7 @@ impl<'r> Source<'r> {
             is_lines: true,
             encoding: settings.encoding,
             undecoded: false,
-            handle: file.size.map(|_| handle),
+            handle,
             carry: Vec::new(),
             offset: 0,
             line: 0,
@@ -126,6 +129,8 @@ impl<'r> Source<'r> {
             || self.settings.record_start.as_ref().map(|start| Box::new(Paragraphs::new(start, self.settings)) as _);
         if let Some(framer) = format.framer(after_skipped.unwrap_or_default()).or_else(paragraphs) {
             (self.framer, self.is_lines, self.handle) = (framer, false, None);
+            let (comments, keep_blank) = (self.settings.comments.clone(), self.settings.keep_blank);
+            self.framer.set_skipping(Skipping { comments, keep_blank });
             self.decode_as_read()?;
         }
         Ok(())
@@ -161,6 +166,7 @@ impl<'r> Source<'r> {
         if self.drained || filled >= length {
             return Ok(());
         }
+        crate::work::check_interrupt()?;
         text.resize(length, 0);
         while filled < length && !self.drained {
             match self.reader.read(&mut text[filled..]) {

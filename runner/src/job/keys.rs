@@ -61,11 +61,17 @@ pub const JOB: &[Key] = &[
 const DATES: &[Key] = &[
     required("from", DAY, "The first date: a date, \"today\", \"yesterday\" or \"7 days ago\"."),
     key("to", DAY, "The last date. Default: \"yesterday\"."),
+    key(
+        "every",
+        Shape::OneOf(&["day", "week", "month"]),
+        "One run per day, week (from Monday) or month. Default: day.",
+    ),
     key("skip", Shape::List(&DAY), "Days known to have no input."),
 ];
 
 const INPUT: &[Key] = &[
-    required("glob", TEXTS, "Patterns, files or folders."),
+    key("glob", TEXTS, "Patterns, files or folders."),
+    key("job", Shape::Text, "Instead of `glob`: another job file, run first, whose parts are the input."),
     key("allow_missing", Shape::Bool, "Let a pattern match no file."),
     key("encoding", Shape::Text, "A WHATWG label such as gbk or latin1, or \"bytes\". Default: utf-8."),
     key("skip_lines", Shape::Count, "Lines to skip at the top of each file."),

@@ -1,8 +1,10 @@
 //! A job file as TOML with spans, checked against the table of keys. Nothing here knows what a key means.
 
 mod diagnostics;
+mod digest;
 pub mod keys;
 mod section;
 
 pub use diagnostics::{Diagnostics, Span, did_you_mean};
+pub use digest::digest;
 pub use section::{Item, Section, Text};

@@ -1,18 +1,23 @@
 //! Stages an output folder beside its place, and swaps it in whole.
 
 use std::collections::HashSet;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::fs::{self, File, Metadata, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
+use jiff::Timestamp;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use sha2::{Digest, Sha256};
 
 use super::report::{REPORT_FILE, Report, SUCCESS_FILE};
 use crate::error::{Error, IoContext, Result};
+use crate::work::check_interrupt;
+
+const MOST_FAILURE_CHARACTERS: usize = 2000;
 
 /// The absolute path with its links resolved, as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
@@ -42,33 +47,106 @@ pub fn companion(target: &Path, role: &str) -> PathBuf {
     ))
 }
 
+/// Writes a file so that a reader sees all of the old one or all of the new.
+pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
+    // Such as /dev/stdout, which must stay what it is.
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return fs::write(path, content).during("write", path);
+    }
+    let target = resolve(path);
+    let folder = target.parent().unwrap_or(&target);
+    let write = || {
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        target.metadata().map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
+        file.write_all(content)?;
+        io::Result::Ok(file.persist(&target)?)
+    };
+    write().map(drop).during("write", path)
+}
+
+/// Why the last run for a folder published nothing. It is kept beside the folder.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Failure {
+    pub time: String,
+    pub message: String,
+}
+
 /// The right to replace one output folder. Dropping it discards whatever was staged.
 pub struct Staging {
     target: PathBuf,
     stage: PathBuf,
+    /// How many folders above the target name something new, and so must be synced.
+    new_levels: usize,
     _lock: Lock,
 }
 
 impl Staging {
-    /// `target` is resolved.
-    pub fn begin(target: &Path) -> Result<Self> {
+    /// Whether a run is at work on `target`, or one has failed or was killed there.
+    pub fn has_traces(target: &Path) -> bool {
+        ["lock", "stage", "old", "failed"].iter().any(|role| companion(target, role).exists())
+    }
+
+    /// Asks the lock's holder and not the lock, which would turn away a run that started just then.
+    pub fn is_in_use(target: &Path) -> bool {
+        let holder =
+            fs::read_to_string(companion(target, "lock")).ok().and_then(|text| text.trim().parse::<u32>().ok());
+        let holder = holder.and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        holder.is_some_and(|holder| test_kill_process(holder) != Err(Errno::SRCH))
+    }
+
+    pub fn last_failure(target: &Path) -> Option<Failure> {
+        serde_json::from_slice(&fs::read(companion(target, "failed")).ok()?).ok()
+    }
+
+    /// Takes the lock, and puts right what a killed run left. `target` is resolved.
+    pub fn lock(target: &Path) -> Result<Self> {
         let unsafe_output = |problem: &str| Error::UnsafeOutput { dir: target.into(), problem: problem.into() };
         let parent = target.parent().ok_or_else(|| unsafe_output("the root folder cannot be replaced"))?;
+        let new_levels = 1 + parent.ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(parent).during("create", parent)?;
-        let staging = Self { _lock: Lock::take(target)?, target: target.into(), stage: companion(target, "stage") };
-        staging.recover()?;
-        check_replaceable(target)?;
-        fs::create_dir(&staging.stage).during("create", &staging.stage)?;
-        // Whoever could not read the old output cannot read the new one.
-        if let Ok(old) = fs::metadata(target) {
-            let _ = std::os::unix::fs::chown(&staging.stage, None, Some(old.gid()));
-            fs::set_permissions(&staging.stage, old.permissions()).during("set the permissions of", &staging.stage)?;
+        let device = |folder: &Path| folder.metadata().ok().filter(Metadata::is_dir).map(|found| found.dev());
+        if device(target).is_some_and(|own| Some(own) != device(parent)) {
+            return Err(unsafe_output("a mount point cannot be replaced; publish to a folder inside it"));
         }
+        let (_lock, stage) = (Lock::take(target)?, companion(target, "stage"));
+        let staging = Self { _lock, target: target.into(), stage, new_levels };
+        staging.recover()?;
         Ok(staging)
+    }
+
+    /// Makes the folder that the run writes into.
+    pub fn open(&self) -> Result<()> {
+        check_replaceable(&self.target)?;
+        fs::create_dir(&self.stage).during("create", &self.stage)?;
+        // Whoever could not read the old output cannot read the new one.
+        if let Ok(old) = fs::metadata(&self.target) {
+            let _ = std::os::unix::fs::chown(&self.stage, None, Some(old.gid()));
+            let permissions = Permissions::from_mode(old.mode() | 0o700);
+            fs::set_permissions(&self.stage, permissions).during("set the permissions of", &self.stage)?;
+        }
+        Ok(())
     }
 
     pub fn dir(&self) -> &Path {
         &self.stage
+    }
+
+    /// For `mrrun status`. The run has failed already, so a failure here adds nothing.
+    pub fn note_failure(&self, error: &Error) {
+        // On a full disk, this makes the room.
+        let _ = self.recover();
+        self.forget_failure();
+        let message = error.to_string().chars().take(MOST_FAILURE_CHARACTERS).collect();
+        let json = serde_json::to_vec(&Failure { time: format!("{:.0}", Timestamp::now()), message });
+        // The message may quote a record, so it is as private as the output.
+        let mode = self.target.metadata().map_or(0o666, |output| output.mode() & 0o666);
+        let file = File::options().write(true).create_new(true).mode(mode).open(companion(&self.target, "failed"));
+        let _ = file.and_then(|mut file| file.write_all(&json?));
+    }
+
+    pub fn forget_failure(&self) {
+        let _ = fs::remove_file(companion(&self.target, "failed"));
     }
 
     /// Completes a swap that was cut short, and clears what a killed run left.
@@ -78,22 +156,37 @@ impl Staging {
             let whole = if self.stage.join(SUCCESS_FILE).exists() { &self.stage } else { &old };
             fs::rename(whole, &self.target).during("restore", &self.target)?;
         }
-        [&old, &self.stage].into_iter().try_for_each(|leftover| match fs::remove_dir_all(leftover) {
+        self.remove_stage()?;
+        if old.exists() {
+            // Under its own name it must stay whole, as it may be restored.
+            fs::rename(&old, &self.stage).during("remove", &old)?;
+            self.remove_stage()?;
+        }
+        Ok(())
+    }
+
+    fn remove_stage(&self) -> Result<()> {
+        // An old output that was made read-only.
+        if self.stage.symlink_metadata().is_ok_and(|found| found.is_dir() && found.permissions().readonly()) {
+            let _ = fs::set_permissions(&self.stage, Permissions::from_mode(0o700));
+        }
+        match fs::remove_dir_all(&self.stage) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.during("remove", leftover),
-        })
+            removed => removed.during("remove", &self.stage),
+        }
     }
 
     /// Adds the report and `_SUCCESS` to the staged files, syncs them, and swaps the folder in.
-    pub fn publish(self, report: &Report) -> Result<()> {
+    pub fn publish(&self, report: &Report) -> Result<()> {
         let json = serde_json::to_string_pretty(report).expect("a report is JSON") + "\n";
         for (name, content) in [(REPORT_FILE, json.as_str()), (SUCCESS_FILE, "")] {
             fs::write(self.stage.join(name), content).during("write", &self.stage.join(name))?;
         }
         sync_tree(&self.stage, &owned_paths(report))?;
         check_replaceable(&self.target)?;
+        check_interrupt()?;
         self.swap().during("publish", &self.target)?;
-        sync(self.target.parent().unwrap_or(&self.target))
+        self.target.ancestors().skip(1).take(self.new_levels).try_for_each(sync)
     }
 
     fn swap(&self) -> io::Result<()> {
@@ -127,7 +220,12 @@ impl Lock {
     fn take(target: &Path) -> Result<Self> {
         let path = companion(target, "lock");
         loop {
-            let file = File::options().create(true).append(true).open(&path).during("create", &path)?;
+            let mut file = File::options()
+                .create(true)
+                .append(true)
+                .custom_flags(libc::O_NOFOLLOW)
+                .open(&path)
+                .during("create", &path)?;
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Err(Error::Locked(target.into())),
                 locked => locked.during("lock", &path)?,
@@ -135,6 +233,7 @@ impl Lock {
             // The holder before may have removed the file after it was opened here.
             let locked_inode = file.metadata().during("read", &path)?.ino();
             if path.metadata().is_ok_and(|named| named.ino() == locked_inode) {
+                let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
                 return Ok(Self { path, _file: file });
             }
         }

@@ -27,6 +27,21 @@ pub struct Report {
     pub parts: Vec<Part>,
     pub times: Times,
     pub spills: Spills,
+    /// The files of the lookup tables.
+    #[serde(default)]
+    pub lookups: Vec<Input>,
+    #[serde(default)]
+    pub basis: Basis,
+}
+
+/// What a result depends on, besides the files that were read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Basis {
+    /// The SHA-256 of the job's keys and values.
+    pub job: String,
+    pub parameters: BTreeMap<String, String>,
+    /// The SHA-256 of each plugin and command script.
+    pub code: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -67,6 +82,13 @@ pub struct Spills {
     pub bytes: u64,
 }
 
+impl Records {
+    pub fn named(self) -> [(&'static str, u64); 5] {
+        let Self { read, accepted, filtered, rejected, skipped } = self;
+        [("read", read), ("accepted", accepted), ("filtered", filtered), ("rejected", rejected), ("skipped", skipped)]
+    }
+}
+
 impl From<&crate::input::InputFile> for Input {
     fn from(file: &crate::input::InputFile) -> Self {
         Self { path: file.path.to_string_lossy().into(), bytes: file.size, modified: file.modified.to_string() }
@@ -83,7 +105,7 @@ impl Report {
         self.parts.iter().map(|part| part.rows).sum()
     }
 
-    /// Every file of the folder, relative to it.
+    /// Every file of the folder, relative to it. The parts come first.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let rejected = (self.records.rejected > 0).then_some(REJECTED_FILE);
         self.parts.iter().map(|part| part.path.as_str()).chain(rejected).chain([REPORT_FILE, SUCCESS_FILE])

@@ -1,9 +1,11 @@
 //! `[input]`.
 
+use std::sync::Arc;
+
 use encoding_rs::Encoding;
 use jiff::civil::Date;
 
-use super::{Context, Template};
+use super::{Context, Plan, Template};
 use crate::error::{Error, Result};
 use crate::expr::pattern;
 use crate::input::{Pattern, ReadSettings};
@@ -13,6 +15,8 @@ const LARGEST_MAX_RECORD: u64 = 512 << 20;
 
 pub struct InputPlan {
     pub globs: Vec<Template>,
+    /// The job whose parts are the input, in place of `globs`.
+    pub upstream: Option<Arc<Plan>>,
     pub allow_missing: bool,
     pub settings: ReadSettings,
 }
@@ -48,6 +52,7 @@ pub fn plan(section: &Section, context: &Context, replacements: &[String]) -> Re
             .and_then(|text| pattern::compile(text.value).map_err(|message| text.error(message)).ok()),
         keep_blank: section.flag("keep_blank").unwrap_or(false),
         max_record: max_record(section).unwrap_or(defaults.max_record),
+        ..defaults
     };
     if settings.comments.iter().any(String::is_empty) {
         section.error("comment", "an empty prefix would make every line a comment");
@@ -55,7 +60,18 @@ pub fn plan(section: &Section, context: &Context, replacements: &[String]) -> Re
     for text in replacements {
         globs.push(Template::from_command_line("--input", text, context)?);
     }
-    Ok(InputPlan { globs, allow_missing: section.flag("allow_missing").unwrap_or(false), settings })
+    Ok(InputPlan { globs, upstream: None, allow_missing: section.flag("allow_missing").unwrap_or(false), settings })
+}
+
+/// `[input]` itself has one of two sources.
+pub fn check_source(section: &Section) {
+    match (section.get("glob"), section.get("job")) {
+        (Some(_), Some(job)) => job.error("`glob` and `job` are both given; keep one"),
+        (None, None) if section.exists() => {
+            section.error("glob", "`glob` is missing\nName files with `glob`, or another job with `job`.")
+        }
+        _ => {}
+    }
 }
 
 fn encoding(section: &Section) -> Option<&'static Encoding> {

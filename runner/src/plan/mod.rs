@@ -15,6 +15,7 @@ mod reducer;
 mod rows;
 mod stage;
 mod template;
+mod upstream;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use std::sync::Arc;
 pub use aggregates::AGGREGATES;
 pub use cases::{Files, TestCase};
 pub use counters::{Budget, Counter, Counting};
-pub use dates::Dates;
+pub use dates::{Dates, Period, each_day, parse_range};
 pub use input::InputPlan;
 use jiff::tz::TimeZone;
 pub use lookup::LookupPlan;
@@ -33,16 +34,23 @@ use toml::de::DeTable;
 use crate::error::{Error, Result};
 use crate::expr::{Binder, NodeId, Place, Program};
 use crate::job::{Diagnostics, Section, keys};
-use crate::output::OutputPlan;
+use crate::output::{FileFormat, OutputPlan, resolve};
 use crate::parse::Format;
 use crate::plugin::Plugins;
 use crate::reduce::Stage;
+use crate::value::Type;
 
 const MAX_JOB_BYTES: u64 = 1 << 20;
 
 pub struct Plan {
     /// The job file's name without `.toml`.
     pub name: String,
+    /// The job file, with its links resolved.
+    pub path: PathBuf,
+    pub description: String,
+    /// A hash of all in the job file that bears on the result.
+    pub digest: String,
+    pub parameters: parameters::Parameters,
     pub zone: TimeZone,
     pub dates: Option<Dates>,
     pub plugins: Arc<Plugins>,
@@ -50,6 +58,8 @@ pub struct Plan {
     pub lookups: Vec<LookupPlan>,
     pub input: InputPlan,
     pub map: MapPlan,
+    /// The name and node of each key and value.
+    pub row: Vec<(String, NodeId)>,
     pub counters: Vec<Counter>,
     pub budget: Budget,
     /// The reducer, if any, then the output's order, if any.
@@ -86,6 +96,7 @@ pub struct Overrides {
     /// Relative to the working directory.
     pub inputs: Vec<String>,
     pub output: Option<String>,
+    /// Those that the job does not have are passed over, as they may be another job's.
     pub parameters: Vec<(String, String)>,
     /// A test uses none of the job's paths, so it needs none of their environment variables.
     pub is_test: bool,
@@ -93,6 +104,11 @@ pub struct Overrides {
 
 impl Plan {
     pub fn load(path: &Path, overrides: &Overrides) -> Result<Self> {
+        Self::load_below(&[], path, overrides)
+    }
+
+    /// `readers` are the jobs that are waiting for this one to load.
+    fn load_below(readers: &[PathBuf], path: &Path, overrides: &Overrides) -> Result<Self> {
         let unreadable = |problem: String| Error::Usage(format!("cannot read the job {}: {problem}", path.display()));
         let mut source = String::new();
         let read = |file| std::io::Read::read_to_string(&mut std::io::Read::take(file, MAX_JOB_BYTES + 1), &mut source);
@@ -101,11 +117,15 @@ impl Plan {
         {
             return Err(unreadable("it is larger than 1 MiB".into()));
         }
-        Self::from_source(path, source.trim_start_matches('\u{feff}'), overrides)
+        Self::parse(readers, path, source.trim_start_matches('\u{feff}'), overrides)
     }
 
     /// `path` names the job in messages, and its folder is where relative paths start.
     pub fn from_source(path: &Path, source: &str, overrides: &Overrides) -> Result<Self> {
+        Self::parse(&[], path, source, overrides)
+    }
+
+    fn parse(readers: &[PathBuf], path: &Path, source: &str, overrides: &Overrides) -> Result<Self> {
         let diagnostics = Diagnostics::new(path.display().to_string(), source);
         let (table, errors) = DeTable::parse_recoverable(source);
         for error in errors {
@@ -114,9 +134,10 @@ impl Plan {
         diagnostics.finish()?;
         let root = Section::root(table.get_ref(), &diagnostics);
         root.check(&[keys::JOB]);
-        let plan = compile(path, &root, overrides);
-        diagnostics.finish()?;
-        plan
+        match (compile(readers, path, &root, overrides), diagnostics.finish()) {
+            (Err(Error::Job(theirs)), Err(own)) => Err(Error::Job(format!("{theirs}\n\n{own}").trim_start().into())),
+            (plan, checked) => checked.and(plan),
+        }
     }
 }
 
@@ -129,12 +150,11 @@ struct Context<'c> {
     is_dated: bool,
     overrides: &'c Overrides,
     /// The columns of the job that `input.job` names, if it writes JSON Lines.
-    #[allow(dead_code)]
-    upstream_columns: Option<Vec<(String, crate::value::Type)>>,
+    upstream_columns: Option<Vec<(String, Type)>>,
 }
 
 /// Goes on past each mistake, so what it returns is sound only if none was reported.
-fn compile(path: &Path, root: &Section, overrides: &Overrides) -> Result<Plan> {
+fn compile(readers: &[PathBuf], path: &Path, root: &Section, overrides: &Overrides) -> Result<Plan> {
     let zone = dates::zone(root);
     let dates = Dates::read(&root.section("dates"), &zone);
     let mut binder = Binder::new(zone.clone());
@@ -151,6 +171,16 @@ fn compile(path: &Path, root: &Section, overrides: &Overrides) -> Result<Plan> {
         upstream_columns: None,
     };
 
+    input::check_source(&root.section("input"));
+    let chain = [readers, &[resolve(path)]].concat();
+    let upstream = match upstream::load(&root.section("input"), &context, dates.as_ref(), &chain) {
+        // Without the other job, nothing can be said about this one's fields.
+        Err(error) if !root.section("parser").exists() => return Err(error),
+        upstream => upstream,
+    };
+    let layout = upstream.iter().flatten().map(|upstream| &upstream.output.layout).next();
+    context.upstream_columns =
+        layout.filter(|layout| layout.format == FileFormat::Jsonl).map(|layout| layout.columns.clone());
     let input = input::plan(&root.section("input"), &context, &overrides.inputs);
     let output_dir = output::folder(&root.section("output"), &context);
     let tests = cases::read(root, &context);
@@ -162,18 +192,26 @@ fn compile(path: &Path, root: &Section, overrides: &Overrides) -> Result<Plan> {
     let (output, order) = output::plan(&root.section("output"), &reduced, binder);
 
     let stages: Vec<Stage> = reduced.stage.into_iter().chain(order).collect();
+    let named =
+        row.keys.iter().chain(&row.values).filter_map(|column| Some((column.name.clone(), column.node?))).collect();
     let mut checks = row.checks;
     checks.extend(stages.first().map_or_else(|| output.inputs(), Stage::inputs));
     checks.extend(counters.iter().flat_map(Counter::inputs));
     let (map, lookups) = scope.finish(row.filters, checks, binder);
+    let upstream = upstream?.filter(|_| overrides.inputs.is_empty());
     parameters.1?;
     Ok(Plan {
         name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        path: resolve(path),
+        description: root.text("description").map_or("", |text| text.value).into(),
+        digest: crate::job::digest(root),
+        parameters: context.parameters,
         zone,
         dates,
         lookups,
-        input: input?,
+        input: InputPlan { upstream, ..input? },
         map,
+        row: named,
         counters,
         budget: Budget::read(&root.section("bad_records")),
         stages,

@@ -7,7 +7,7 @@ use toml::de::DeValue;
 use super::Overrides;
 use crate::error::{Error, Result};
 use crate::expr::{BindError, Binder, Op, Signature};
-use crate::job::{Item, Section, did_you_mean};
+use crate::job::{Item, Section};
 use crate::value::Type;
 
 /// Each parameter as text, for paths.
@@ -43,12 +43,6 @@ pub fn bind(section: &Section, overrides: &Overrides, is_dated: bool, binder: &m
     if is_dated {
         let date = binder.node("$date", Op::RunDate, &[], Signature::of(Type::Date));
         binder.parameters.insert("date".into(), date);
-    }
-    if let Some((name, _)) = overrides.parameters.iter().find(|(name, _)| !parameters.contains_key(name)) {
-        outcome = Err(Error::Usage(format!(
-            "--set {name}: the job has no such parameter{}",
-            did_you_mean(name, parameters.keys())
-        )));
     }
     (parameters, outcome)
 }

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 
 use super::Context;
 use crate::error::{Error, Result};
-use crate::input::Pattern;
+use crate::input::{Pattern, STANDARD};
 use crate::job::did_you_mean;
 
 pub struct Template {
@@ -41,7 +41,7 @@ impl Template {
     }
 
     pub(super) fn from_command_line(option: &str, text: &str, context: &Context) -> Result<Self> {
-        let folder = if text.starts_with('/') {
+        let folder = if text.starts_with('/') || text == STANDARD {
             Ok(PathBuf::new())
         } else {
             std::env::current_dir().map_err(|error| error.to_string())
@@ -74,6 +74,11 @@ impl Template {
         }
     }
 
+    /// Whether this is `-` from the command line.
+    pub fn is_standard(&self) -> bool {
+        self.folder.as_os_str().is_empty() && matches!(&self.pieces[..], [Piece::Written(text)] if text == STANDARD)
+    }
+
     pub fn uses_date(&self) -> bool {
         self.pieces.iter().any(|piece| matches!(piece, Piece::Date(_)))
     }
@@ -91,9 +96,21 @@ impl Template {
         self.folder.join(self.fill(date, str::to_owned))
     }
 
+    /// Patterns for a file of this name in this folder, whatever the date.
+    pub fn on_any_date(&self, file: &str) -> Result<Vec<Pattern>, String> {
+        let piece = |piece: &Piece| match piece {
+            Piece::Written(text) | Piece::Value(text) => Pattern::escape(text),
+            Piece::Date(format) => {
+                let sample = Date::default().strftime(format).to_string();
+                Vec::from_iter(sample.split('/').map(|name| if name.is_empty() { "" } else { "?*" })).join("/")
+            }
+        };
+        Pattern::parse(&self.folder, &format!("{}/{file}", self.pieces.iter().map(piece).collect::<String>()))
+    }
+
     pub fn patterns(&self, date: Date) -> Result<Vec<Pattern>, String> {
         // A file named `day[1].log` is that file, not a pattern.
-        if self.path(date).exists() {
+        if self.is_standard() || self.path(date).exists() {
             return Ok(vec![Pattern::literal(self.path(date))]);
         }
         Pattern::parse(&self.folder, &self.fill(date, Pattern::escape))

@@ -1,75 +1,138 @@
 //! Decides which runs a job needs, and takes each from listing to publishing.
 
+mod freshness;
 mod jobs;
+mod piped;
 pub mod scratch;
+pub mod sources;
+pub mod status;
+mod targets;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-
-use jiff::civil::Date;
-pub use jobs::job_files;
+use freshness::{Comparison, Freshness};
+pub use jobs::{Job, Jobs, job_files};
+use sources::Sources;
+pub use targets::{Target, runs_by_date, targets};
 
 use crate::engine::{self, Resources, Task};
 use crate::error::{Error, Result};
-use crate::input::{self, InputFile};
-use crate::output::report::Report;
-use crate::output::{Staging, resolve};
-use crate::plan::{InputPlan, Plan};
+use crate::input::Lister;
+use crate::output::Staging;
+use crate::output::report::{Basis, Report};
+use crate::plan::Plan;
+use crate::work::check_interrupt;
 
-/// One output folder of a job.
-pub struct Target {
-    pub date: Option<Date>,
-    /// With its links resolved.
-    pub dir: PathBuf,
+#[derive(Clone, Copy, Default)]
+pub struct Permissions {
+    pub force: bool,
+    pub allow_shrink: bool,
+    /// Whether rejected records that have no folder to go to are copied to standard error.
+    pub show_rejected: bool,
 }
 
-pub fn targets(plan: &Plan) -> Result<Vec<Target>> {
-    let target = |date: Option<Date>| Target { date, dir: resolve(&plan.output_dir.path(date.unwrap_or_default())) };
-    let Some(dates) = &plan.dates else { return Ok(vec![target(None)]) };
-    if !plan.output_dir.uses_date() && !plan.input.globs.iter().any(|glob| glob.uses_date()) {
-        return Ok(vec![target(Some(dates.to))]);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Published,
+    UpToDate,
+    Kept,
+}
+
+/// Calls the work that it is given, and may watch the task meanwhile.
+pub type Watcher<'w> = &'w dyn Fn(&Task, &dyn Fn() -> Result<Report>) -> Result<Report>;
+
+/// Looks after the output folders of one job.
+pub struct Keeper<'p> {
+    plan: &'p Plan,
+    basis: Basis,
+    lister: Lister,
+}
+
+/// An output folder beside its input.
+struct Survey {
+    sources: Sources,
+    published: Option<(Report, Comparison)>,
+}
+
+impl<'p> Keeper<'p> {
+    pub fn new(plan: &'p Plan) -> Result<Self> {
+        Ok(Self { plan, basis: freshness::basis(plan)?, lister: Lister::default() })
     }
-    let (targets, mut owners): (Vec<Target>, _) = (dates.days().map(Some).map(target).collect(), HashMap::new());
-    for Target { date, dir } in &targets {
-        if let Some((earlier, later)) = owners.insert(dir, *date).flatten().zip(*date) {
-            let problem =
-                format!("{earlier} and {later} would both be published here; put ${{date}} in the output folder");
-            return Err(Error::UnsafeOutput { dir: dir.clone(), problem });
+
+    fn survey(&mut self, target: &Target, report: Option<Report>) -> Result<Survey> {
+        let sources = Sources::find(self.plan, target, &mut self.lister)?;
+        let published = report.map(|report| {
+            let comparison = freshness::compare(&report, &target.dir, &self.basis, &sources);
+            (report, comparison)
+        });
+        Ok(Survey { sources, published })
+    }
+
+    /// Runs the job for `target` if it is due. The report is that of the folder as it is afterwards.
+    pub fn refresh(
+        &mut self,
+        target: &Target,
+        permissions: Permissions,
+        resources: &Resources,
+        watcher: Watcher,
+    ) -> Result<(Action, Report)> {
+        let plan = self.plan;
+        if plan.output_dir.is_standard() {
+            let task = self.survey(target, None)?.sources.into_task(plan, target)?;
+            return Ok((Action::Published, piped::run(&task, permissions.show_rejected, resources, watcher)?));
         }
+        // A date that is up to date costs no write, unless another run is there or has been.
+        let mut staging = Staging::has_traces(&target.dir).then(|| Staging::lock(&target.dir)).transpose()?;
+        let Survey { mut sources, published } = self.survey(target, history(target))?;
+        let (earlier, loss) = match published {
+            Some((report, Comparison { freshness: freshness @ (Freshness::UpToDate | Freshness::Kept), .. }))
+                if !permissions.force =>
+            {
+                staging.iter().for_each(Staging::forget_failure);
+                return Ok((
+                    if matches!(freshness, Freshness::Kept) { Action::Kept } else { Action::UpToDate },
+                    report,
+                ));
+            }
+            Some((report, comparison)) => (Some(report), comparison.loss),
+            None => (None, None),
+        };
+        if let Some(loss) = loss.as_ref().filter(|_| !sources.files.is_empty()) {
+            let advised =
+                |missing| Error::MissingInput(format!("{missing}; {loss}, and --allow-shrink runs without it"));
+            sources.missing = sources.missing.filter(|_| !permissions.allow_shrink).map(advised);
+        }
+        let task = sources.into_task(plan, target)?;
+        let staging = staging.take().map_or_else(|| Staging::lock(&target.dir), Ok)?;
+        let started = |report: Option<&Report>| report.map(|report| report.times.started.clone());
+        if started(history(target).as_ref()) != started(earlier.as_ref()) {
+            // Another run has published since the survey.
+            drop(staging);
+            return self.refresh(target, permissions, resources, watcher);
+        }
+        staging.open()?;
+        let guard = earlier.zip(loss).filter(|_| !permissions.allow_shrink);
+        let published = watcher(&task, &|| engine::run(&task, staging.dir(), resources)).and_then(|mut report| {
+            if let Some((earlier, loss)) =
+                guard.filter(|(earlier, _)| report.records.accepted < earlier.records.accepted)
+            {
+                return Err(Error::Shrunk { loss, now: report.records.accepted, before: earlier.records.accepted });
+            }
+            (report.basis, report.lookups) =
+                (self.basis.clone(), task.tables.iter().flatten().map(Into::into).collect());
+            staging.publish(&report).map(|()| (Action::Published, report))
+        });
+        // After a signal, whatever failed did so because of it.
+        let published = published.or_else(|error| check_interrupt().and(Err(error)));
+        match &published {
+            Ok(_) => staging.forget_failure(),
+            Err(Error::Interrupted) => {}
+            Err(error) => staging.note_failure(error),
+        }
+        published
     }
-    Ok(targets)
 }
 
-/// Lists the files that `target` is made from.
-pub fn prepare<'p>(plan: &'p Plan, target: &Target) -> Result<Task<'p>> {
-    let files = list(&plan.input, target)?;
-    let tables = plan.lookups.iter().map(|lookup| list(&lookup.input, target)).collect::<Result<_>>()?;
-    Ok(Task { plan, date: target.date, files, tables, progress: Default::default() })
-}
-
-fn list(input: &InputPlan, target: &Target) -> Result<Vec<InputFile>> {
-    let overlap = |input: &std::path::Path| {
-        let problem = format!("the input {} could match this output; keep the two apart", input.display());
-        Err(Error::UnsafeOutput { dir: target.dir.clone(), problem })
-    };
-    let patterns = input.patterns(target.date.unwrap_or_default())?;
-    if let Some(pattern) = patterns.iter().find(|pattern| pattern.could_reach(&target.dir)) {
-        return overlap(&pattern.shown);
-    }
-    let listing = input::list(&patterns)?;
-    // A link among the inputs may lead into the output, wherever the pattern starts.
-    if let Some(link) = listing.links.iter().find(|link| resolve(link).starts_with(&target.dir)) {
-        return overlap(link);
-    }
-    match listing.missing().filter(|_| !input.allow_missing) {
-        Some(missing) => Err(missing),
-        None => Ok(listing.files),
-    }
-}
-
-pub fn publish(task: &Task, target: &Target, resources: &Resources) -> Result<Report> {
-    let staging = Staging::begin(&target.dir)?;
-    let report = engine::run(task, staging.dir(), resources)?;
-    staging.publish(&report)?;
-    Ok(report)
+/// The report that `target` is to be compared with.
+fn history(target: &Target) -> Option<Report> {
+    let date = target.date.filter(|_| target.is_tracked)?;
+    Report::read(&target.dir).filter(|report| report.date == Some(date.to_string()))
 }

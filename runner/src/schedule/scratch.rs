@@ -1,7 +1,7 @@
-//! Runs that publish nothing: a job's tests, and its preview.
+//! Runs that publish nothing, such as a job's tests.
 
-use std::fs;
-use std::path::Path;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 use tempfile::TempDir;
@@ -10,14 +10,43 @@ use crate::engine::{self, Resources, Task};
 use crate::error::{IoContext, Result};
 use crate::input::InputFile;
 use crate::output::report::Report;
-use crate::output::{Compression, FileFormat};
-use crate::plan::{Budget, Files, Plan, TestCase};
+use crate::output::{Compression, FileFormat, resolve};
+use crate::plan::{Budget, Dates, Files, Plan, TestCase};
 
-/// A folder that only this user can read, and that goes when it is dropped.
-pub fn folder(resources: &Resources) -> Result<TempDir> {
-    let parent = resources.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix("mrrun-").permissions(private).tempdir_in(&parent).during("use", &parent)
+const PREFIX: &str = ".mrrun-scratch-";
+
+/// A folder that only this user can read. It goes when it is dropped, or else when the next one is made.
+pub struct Scratch {
+    _folder: TempDir,
+    _lock: File,
+    /// Made once the lock is held, so a folder that has it and no lock is abandoned.
+    work: PathBuf,
+}
+
+impl Scratch {
+    pub fn new(resources: &Resources) -> Result<Self> {
+        let parent = resolve(&resources.temp_dir.clone().unwrap_or_else(std::env::temp_dir));
+        let make = || {
+            let is_scratch = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
+            for other in
+                fs::read_dir(&parent).into_iter().flatten().flatten().filter(is_scratch).map(|entry| entry.path())
+            {
+                if other.join("work").exists() && File::open(&other).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                    let _ = fs::remove_dir_all(other);
+                }
+            }
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(&parent)?;
+            let (lock, work) = (File::open(folder.path())?, folder.path().join("work"));
+            lock.lock()?;
+            fs::create_dir(&work).map(|()| Self { _folder: folder, _lock: lock, work })
+        };
+        make().during("make a folder in", &parent)
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.work
+    }
 }
 
 /// Has the job write text that can be read back as it is, however few its rows.
@@ -42,10 +71,10 @@ pub fn run_test(mut plan: Plan, case: &TestCase, resources: &Resources) -> Resul
     if !matches!(plan.budget, Budget::Count(_)) {
         plan.budget = Budget::Count(u64::MAX);
     }
-    let (scratch, date) = (folder(resources)?, case.date.or(plan.dates.as_ref().map(|dates| dates.to)));
-    let (input, output) = (scratch.path().join("input"), scratch.path().join("output"));
+    let (scratch, date) = (Scratch::new(resources)?, case.date.or(plan.dates.as_ref().map(Dates::last)));
+    let (input, output) = (scratch.dir().join("input"), scratch.dir().join("output"));
     [&input, &output].into_iter().try_for_each(|dir| fs::create_dir(dir).during("create", dir))?;
-    let tables = tables(&plan, case, date, scratch.path())?;
+    let tables = tables(&plan, case, date, scratch.dir())?;
 
     // From there, `file_path()` and messages give the names that the test gave.
     let here = std::env::current_dir().ok();

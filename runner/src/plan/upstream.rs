@@ -1,0 +1,58 @@
+//! `input.job`: the job whose parts are this one's input.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::civil::Date;
+
+use super::{Context, Dates, Overrides, Period, Plan, Template};
+use crate::error::{Error, Result};
+use crate::job::Section;
+use crate::output::{FileFormat, resolve};
+
+const MAX_CHAIN: usize = 64;
+
+/// `chain` is the jobs that are being loaded, this one last.
+/// An error is the other job's own; what is wrong with the link is reported through the section.
+pub fn load(
+    section: &Section,
+    context: &Context,
+    dates: Option<&Dates>,
+    chain: &[PathBuf],
+) -> Result<Option<Arc<Plan>>> {
+    let Some(text) = section.text("job") else { return Ok(None) };
+    let refuse = |message: String| {
+        text.error(message);
+        Err(Error::Job(String::new()))
+    };
+    let path = match Template::parse(text.value, &context.folder, context) {
+        Ok(template) if template.uses_date() => return refuse("a job's file cannot depend on the date".into()),
+        Ok(template) => template.path(Date::default()),
+        Err(message) => return refuse(message),
+    };
+    if let Some(start) = chain.iter().position(|each| *each == resolve(&path)) {
+        let names = chain[start..].iter().chain([&path]).map(|each| each.file_name().unwrap_or_default().display());
+        let names: Vec<String> = names.map(|name| name.to_string()).collect();
+        return refuse(format!("these jobs form a cycle: {}", names.join(" reads ")));
+    }
+    if chain.len() >= MAX_CHAIN {
+        return refuse(format!("more than {MAX_CHAIN} jobs feed one another"));
+    }
+    // In a test, parameters are those of the job under test alone.
+    let parameters = if context.overrides.is_test { Vec::new() } else { context.overrides.parameters.clone() };
+    let overrides = Overrides { parameters, is_test: context.overrides.is_test, ..Overrides::default() };
+    let plan = match Plan::load_below(chain, &path, &overrides) {
+        Err(Error::Usage(message)) => return refuse(message),
+        loaded => loaded.inspect_err(|_| text.error("the job that this one reads has errors"))?,
+    };
+    if plan.output.layout.format == FileFormat::Xlsx {
+        text.error(format!("{} writes xlsx, which no parser reads\nhave it write jsonl", plan.name));
+    }
+    if let Some((own, theirs)) = dates.zip(plan.dates.as_ref())
+        && ![own.every, Period::Day].contains(&theirs.every)
+    {
+        let (theirs, own) = (theirs.every.name(), own.every.name());
+        text.error(format!("{} runs every {theirs}, so it cannot supply one {own}", plan.name));
+    }
+    Ok(Some(Arc::new(plan)))
+}

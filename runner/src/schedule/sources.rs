@@ -1,0 +1,87 @@
+//! The files that one output folder is made from.
+
+use std::path::PathBuf;
+
+use super::Target;
+use super::targets::{published_dates, runs_by_date};
+use crate::engine::Task;
+use crate::error::{Error, Result};
+use crate::input::{Fence, InputFile, Lister, Listing, Pattern};
+use crate::output::report::{REJECTED_FILE, REPORT_FILE, Report, SUCCESS_FILE};
+use crate::plan::{InputPlan, Plan};
+
+pub struct Sources {
+    pub files: Vec<InputFile>,
+    /// Set if input that the job needs is not there.
+    pub missing: Option<Error>,
+    /// The files of each lookup table.
+    pub tables: Vec<Listing>,
+}
+
+impl Sources {
+    pub fn find(plan: &Plan, target: &Target, lister: &mut Lister) -> Result<Self> {
+        let fence = fence(plan, target);
+        let (patterns, unpublished) = match &plan.input.upstream {
+            Some(upstream) => upstream_parts(upstream, plan, target, fence.as_ref())?,
+            None => (patterns(&plan.input, target)?, None),
+        };
+        let listing = lister.list(&patterns, fence.as_ref())?;
+        let missing = unpublished.or_else(|| listing.missing()).filter(|_| !plan.input.allow_missing);
+        let date = target.date.unwrap_or_default();
+        let tables = plan.lookups.iter().map(|lookup| lister.list(&lookup.input.patterns(date)?, fence.as_ref()));
+        Ok(Self { tables: tables.collect::<Result<_>>()?, files: listing.files, missing })
+    }
+
+    /// Fails if anything is missing.
+    pub fn into_task<'p>(self, plan: &'p Plan, target: &Target) -> Result<Task<'p>> {
+        if let Some(missing) = self.missing.or_else(|| self.tables.iter().find_map(Listing::missing)) {
+            return Err(missing);
+        }
+        let tables = self.tables.into_iter().map(|table| table.files).collect();
+        Ok(Task { plan, date: target.date, files: self.files, tables, progress: Default::default() })
+    }
+}
+
+pub fn patterns(input: &InputPlan, target: &Target) -> Result<Vec<Pattern>> {
+    Ok(target.days.iter().map(|&day| input.patterns(day)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn fence(plan: &Plan, target: &Target) -> Option<Fence> {
+    let parts = (0..plan.output.part_count).map(|part| plan.output.part_path("", part));
+    let files = parts.chain([REPORT_FILE, REJECTED_FILE, SUCCESS_FILE].map(String::from));
+    let files = plan.output.folder.is_none().then(|| files.collect());
+    (!plan.output_dir.is_standard()).then(|| Fence { dir: target.dir.clone(), files })
+}
+
+/// The parts that `upstream` has published for `target`, and what it has not.
+fn upstream_parts(
+    upstream: &Plan,
+    plan: &Plan,
+    target: &Target,
+    fence: Option<&Fence>,
+) -> Result<(Vec<Pattern>, Option<Error>)> {
+    let read = |date| {
+        let dir = Target::new(upstream, date).dir;
+        let is_of_date = |report: &Report| date.is_none_or(|date| report.date == Some(date.to_string()));
+        (Report::read(&dir).filter(is_of_date), dir)
+    };
+    let folders: Vec<(Option<Report>, PathBuf)> = match upstream.dates.as_ref().filter(|_| runs_by_date(upstream)) {
+        None => vec![read(None)],
+        Some(dates) if plan.dates.is_some() => {
+            let mut starts: Vec<_> = target.days.iter().map(|&day| *dates.every.around(day).start()).collect();
+            starts.dedup();
+            starts.into_iter().map(Some).map(read).collect()
+        }
+        Some(_) => published_dates(upstream)?.into_values().map(|(dir, report)| (Some(report), dir)).collect(),
+    };
+    let (mut parts, mut absent) = (Vec::new(), Vec::from_iter(folders.is_empty().then(|| "any date".to_string())));
+    for (report, dir) in folders {
+        fence.map_or(Ok(()), |fence| fence.check_folder(&dir))?;
+        match report {
+            Some(report) => parts.extend(report.parts.iter().map(|part| Pattern::literal(dir.join(&part.path)))),
+            None => absent.push(dir.display().to_string()),
+        }
+    }
+    let unpublished = || Error::MissingInput(format!("{} has not published {}", upstream.name, absent.join(", ")));
+    Ok((parts, (!absent.is_empty()).then(unpublished)))
+}
