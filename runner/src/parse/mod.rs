@@ -65,7 +65,7 @@ pub struct Settings {
 }
 
 /// A parser as one job has set it up.
-pub trait Format: Send + Sync {
+pub trait Format: Any + Send + Sync {
     /// Its fields, unless only the input knows them.
     fn names(&self) -> Option<Vec<String>>;
 
