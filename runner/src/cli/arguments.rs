@@ -12,10 +12,18 @@ use crate::plan::Overrides;
 use crate::schedule::Jobs;
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(64);
+const EXIT_CODES: &str = "Exit codes:
+  0  Everything asked for is published or up to date.
+  1  The run failed: I/O, a damaged file, a plugin or a command. A test failed.
+  2  The command line or the job is wrong, or the output folder is not safe to replace.
+  3  Input is missing.
+  4  Too many bad records, or too few rows.
+  5  Another run holds this output.";
 
 /// Count, clean, dedup or split logs with a few lines of TOML.
 #[derive(Parser)]
 #[command(name = "mrrun", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(after_help = EXIT_CODES)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -27,6 +35,16 @@ pub struct Arguments {
 pub enum Command {
     /// Run jobs (the default)
     Run(RunArguments),
+    /// Report every error in jobs, and show what each pattern matches
+    Check(Selection),
+    /// Show the first records at each stage of a job, and write nothing
+    Preview {
+        #[command(flatten)]
+        selection: Selection,
+        /// The most rows in each table
+        #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+        rows: u16,
+    },
     /// Run the jobs' [[test]] cases
     Test {
         /// Job files, or folders of them
@@ -36,11 +54,39 @@ pub enum Command {
         #[arg(long, short)]
         quiet: bool,
     },
+    /// Write NAME.toml, a job that runs on a sample file
+    New {
+        name: PathBuf,
+        /// A file like those that the job will read
+        #[arg(long, value_name = "SAMPLE")]
+        from: PathBuf,
+    },
+    /// Show the state of each job and date
+    Status {
+        #[command(flatten)]
+        selection: Selection,
+        /// Write one self-contained page, with calendars and charts, instead
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+    },
     /// Start a plugin, or list those that load
     #[command(subcommand)]
     Plugin(super::plugin::PluginCommand),
     /// List the functions and aggregates of expressions
     Functions,
+    /// Print the JSON Schema of job files, for editors
+    Schema,
+    /// Print a shell's completion script
+    Completions {
+        /// [default: that of $SHELL, or bash]
+        shell: Option<clap_complete::Shell>,
+    },
+    /// Print the man page
+    Man {
+        /// Write it, and a page for each command, into this folder instead
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
+    },
 }
 
 /// The jobs, and what the command line changes in them.

@@ -2,21 +2,29 @@
 
 mod arguments;
 mod functions;
+mod inspect;
 mod metrics;
+mod new;
 mod plugin;
 mod progress;
 mod run;
+mod schema;
 mod signals;
+mod status;
 mod summary;
+mod table;
 mod test;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
 use crate::error::{Error, IoContext, Result};
+use crate::schedule::{Job, Jobs};
 
 const INPUT_MISSING: u8 = 3;
 
@@ -25,9 +33,37 @@ pub fn main() -> ExitCode {
     ExitCode::from(match arguments.command.unwrap_or(Command::Run(arguments.run)) {
         Command::Run(arguments) => signals::deferred_during(|| run::run(&arguments)),
         Command::Test { jobs, quiet } => signals::deferred_during(|| test::run(&jobs, quiet)),
+        Command::Check(selection) => inspect::check(&selection),
+        Command::Preview { selection, rows } => signals::deferred_during(|| inspect::preview(&selection, rows.into())),
+        Command::New { name, from } => signals::deferred_during(|| outcome("new", new::run(&name, &from))),
+        Command::Status { selection, html } => status::run(&selection, html.as_deref()),
+        Command::Schema => outcome("schema", print(&schema::text())),
+        Command::Completions { shell } => outcome("completions", completions(shell)),
+        Command::Man { into } => outcome("man", man(into.as_deref())),
         Command::Plugin(command) => plugin::run(&command),
         Command::Functions => functions::print(),
     })
+}
+
+fn completions(shell: Option<Shell>) -> Result<()> {
+    let (shell, mut script) = (shell.or_else(Shell::from_env).unwrap_or(Shell::Bash), Vec::new());
+    clap_complete::generate(shell, &mut Arguments::command(), "mrrun", &mut script);
+    print(&String::from_utf8_lossy(&script))
+}
+
+fn man(folder: Option<&Path>) -> Result<()> {
+    match folder {
+        Some(folder) => std::fs::create_dir_all(folder)
+            .and_then(|()| clap_mangen::generate_to(Arguments::command(), folder))
+            .during("write in", folder),
+        None => clap_mangen::Man::new(Arguments::command())
+            .render(&mut std::io::stdout())
+            .during("write to", "standard output".as_ref()),
+    }
+}
+
+fn outcome(subject: &str, result: Result<()>) -> u8 {
+    result.map_or_else(|error| fail(subject, &error), |()| 0)
 }
 
 fn exit_code(error: &Error) -> u8 {
@@ -78,6 +114,13 @@ impl Failures {
     /// Shows the error, if it is one.
     fn unless_failed<T>(&mut self, subject: &str, outcome: Result<T>) -> Option<T> {
         outcome.map_err(|error| self.show(subject, &error)).ok()
+    }
+
+    /// Shows the errors of the jobs that did not load.
+    fn ready_jobs(&mut self, loaded: Result<Jobs>) -> Vec<Job> {
+        let jobs = self.unless_failed("mrrun", loaded).unwrap_or_default();
+        jobs.broken.iter().for_each(|(path, error)| self.show(&path.display().to_string(), error));
+        jobs.ready
     }
 
     /// Missing input is the least alarming, so any other failure goes before it.

@@ -1,7 +1,7 @@
 //! `mrrun run`.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jiff::civil::Date;
 
@@ -9,8 +9,9 @@ use super::arguments::RunArguments;
 use super::metrics::Metrics;
 use super::{Failures, print, progress, summary, tell};
 use crate::engine::Resources;
-use crate::error::{Error, Result};
-use crate::schedule::{self, Action, Job, Keeper, Permissions, Target};
+use crate::error::Result;
+use crate::plan::job_name;
+use crate::schedule::{self, Action, Job, Keeper, Owners, Permissions, Target};
 use crate::work::check_interrupt;
 
 /// One failure does not stop the other jobs and dates.
@@ -21,15 +22,12 @@ pub fn run(arguments: &RunArguments) -> u8 {
         failures: Failures::default(),
         metrics: Metrics::default(),
         failed: HashMap::new(),
-        owners: HashMap::new(),
+        owners: Owners::default(),
     };
     let jobs = arguments.check().and_then(|()| arguments.selection.load());
-    let jobs = batch.failures.unless_failed("run", jobs).unwrap_or_default();
-    for (path, error) in jobs.broken {
-        batch.metrics.failed(&path.file_stem().unwrap_or_default().to_string_lossy());
-        batch.failures.show(&path.display().to_string(), &error);
-    }
-    for job in jobs.ready.iter().take_while(|_| check_interrupt().is_ok()) {
+    jobs.iter().flat_map(|jobs| &jobs.broken).for_each(|(path, _)| batch.metrics.failed(&job_name(path)));
+    let jobs = batch.failures.ready_jobs(jobs);
+    for job in jobs.iter().take_while(|_| check_interrupt().is_ok()) {
         batch.metrics.start(&job.plan.name);
         if let Err(error) = batch.run_job(job) {
             batch.failures.show(&job.plan.name, &error);
@@ -50,15 +48,14 @@ struct Batch<'b> {
     metrics: Metrics,
     /// By job file, the dates that were not published. `None` stands for all.
     failed: HashMap<&'b Path, Vec<Option<Date>>>,
-    /// The job that each output folder belongs to.
-    owners: HashMap<PathBuf, &'b Path>,
+    owners: Owners,
 }
 
 impl<'b> Batch<'b> {
     fn run_job(&mut self, job: &'b Job) -> Result<()> {
         let (plan, arguments) = (&*job.plan, self.arguments);
         let (targets, mut keeper) = (schedule::targets(plan, job.dates.clone())?, Keeper::new(plan)?);
-        self.claim(job, &targets)?;
+        self.owners.claim(plan, &targets)?;
         let permissions = Permissions {
             force: arguments.force && job.is_named,
             allow_shrink: arguments.allow_shrink,
@@ -91,17 +88,6 @@ impl<'b> Batch<'b> {
         }
         if let Some(text) = summary::of_rest(plan, targets.len(), &actions).filter(|_| !arguments.quiet) {
             tell(&text);
-        }
-        Ok(())
-    }
-
-    /// Two jobs with one folder would replace each other's result on every run.
-    fn claim(&mut self, job: &'b Job, targets: &[Target]) -> Result<()> {
-        for target in targets.iter().filter(|_| !job.plan.output_dir.is_standard()) {
-            if let Some(other) = self.owners.insert(target.dir.clone(), &job.plan.path) {
-                let problem = format!("{} publishes this folder too", other.display());
-                return Err(Error::UnsafeOutput { dir: target.dir.clone(), problem });
-            }
         }
         Ok(())
     }

@@ -9,11 +9,10 @@ use crate::schedule::Action;
 use crate::value::excerpt;
 
 pub fn of_run(subject: &str, dir: &Path, report: &Report) -> String {
-    let dir = std::env::current_dir().ok().and_then(|here| dir.strip_prefix(here).ok()).unwrap_or(dir);
     let Records { read, accepted, filtered, rejected, skipped } = report.records;
     let (rows, parts) = (counted(report.rows(), "row"), counted(report.parts.len() as u64, "part"));
     let is_piped = dir == Path::new(crate::input::STANDARD);
-    let place = if is_piped { "to standard output".into() } else { dir.display().to_string() };
+    let place = if is_piped { "to standard output".into() } else { near(dir) };
     let mut text = format!("{subject}: published {place} ({rows} in {parts}, {:.2} s)", report.times.seconds);
     let _ = write!(text, "\n  records: {read} read, {accepted} accepted, {filtered} filtered, {rejected} rejected");
     if rejected > 0 && !is_piped {
@@ -43,6 +42,12 @@ pub fn of_rest(plan: &Plan, targets: usize, actions: &[Action]) -> Option<String
     });
     let said: Vec<String> = said.into_iter().flatten().collect();
     (!said.is_empty()).then(|| format!("{}: {}", plan.name, said.join("; ")))
+}
+
+/// A path from the working directory, if it is below that.
+pub fn near(path: &Path) -> String {
+    let below = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
+    excerpt(below.filter(|below| *below != "").unwrap_or(path).as_os_str().as_encoded_bytes(), 4096)
 }
 
 pub fn counted(count: u64, noun: &str) -> String {

@@ -127,7 +127,7 @@ fn names_with<'n>(names: &'n [u8], text: &'n [u8]) -> impl Iterator<Item = &'n [
 }
 
 /// Drops `.`, and `folder/..` where the folder is no link.
-fn tidy(path: &Path) -> PathBuf {
+pub fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         let is_folder = || tidy.file_name().is_some() && tidy.symlink_metadata().is_ok_and(|found| found.is_dir());

@@ -13,9 +13,9 @@ mod source;
 pub use block::{Block, Records, Scratch, Unreadable};
 pub use blocks::Blocks;
 use encoding_rs::Encoding;
-pub use listing::{InputFile, Lister, Listing, list};
+pub use listing::{InputFile, Lister, Listing, list, tidy};
 pub use pattern::{Fence, Pattern};
-pub use pipe::STANDARD;
+pub use pipe::{Pipe, STANDARD};
 
 /// How a job's files are read, whatever their format.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ pub use compress::Compression;
 pub use destination::{folder_name, hadoop_part};
 pub use format::{FileFormat, Layout};
 pub use parts::{PartWriter, Parts};
-pub use publish::{Staging, companion, replace_file, resolve, start_write_back};
+pub use publish::{Staging, check_replaceable, companion, replace_file, resolve, start_write_back};
 
 use crate::expr::NodeId;
 

@@ -252,7 +252,7 @@ fn owned_paths(report: &Report) -> HashSet<&Path> {
 }
 
 /// Refuses a folder that holds anything its own report does not list.
-fn check_replaceable(target: &Path) -> Result<()> {
+pub fn check_replaceable(target: &Path) -> Result<()> {
     let refuse = |problem: String| Err(Error::UnsafeOutput { dir: target.into(), problem });
     if target.exists() && !target.is_dir() {
         return refuse("the output must be a folder, and this is a file".into());

@@ -141,6 +141,10 @@ impl Plan {
     }
 }
 
+pub fn job_name(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
 /// What the parts of a job are compiled against.
 struct Context<'c> {
     binder: Binder,
@@ -201,7 +205,7 @@ fn compile(readers: &[PathBuf], path: &Path, root: &Section, overrides: &Overrid
     let upstream = upstream?.filter(|_| overrides.inputs.is_empty());
     parameters.1?;
     Ok(Plan {
-        name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        name: job_name(path),
         path: resolve(path),
         description: root.text("description").map_or("", |text| text.value).into(),
         digest: crate::job::digest(root),

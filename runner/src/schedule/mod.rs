@@ -3,6 +3,7 @@
 mod freshness;
 mod jobs;
 mod piped;
+pub mod preview;
 pub mod scratch;
 pub mod sources;
 pub mod status;
@@ -11,7 +12,7 @@ mod targets;
 use freshness::{Comparison, Freshness};
 pub use jobs::{Job, Jobs, job_files};
 use sources::Sources;
-pub use targets::{Target, runs_by_date, targets};
+pub use targets::{Owners, Target, runs_by_date, targets};
 
 use crate::engine::{self, Resources, Task};
 use crate::error::{Error, Result};

@@ -1,6 +1,7 @@
 //! The state of each of a job's folders. Nothing is locked or written.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use jiff::civil::Date;
 
@@ -46,11 +47,12 @@ pub struct Entry {
     pub report: Option<Report>,
 }
 
-/// The job's dates, and those before them that are still on disk.
-pub fn of_job(plan: &Plan) -> Result<Vec<Entry>> {
-    let (mut keeper, mut targets) = (Keeper::new(plan)?, targets(plan, None)?);
+/// The chosen dates; or else the job's own, and any others that are on disk.
+pub fn of_job(plan: &Plan, chosen: Option<RangeInclusive<Date>>) -> Result<Vec<Entry>> {
+    let has_history = runs_by_date(plan) && chosen.is_none();
+    let (mut keeper, mut targets) = (Keeper::new(plan)?, targets(plan, chosen)?);
     let current: BTreeSet<_> = targets.iter().map(|target| target.date).collect();
-    if runs_by_date(plan) {
+    if has_history {
         let others = published_dates(plan)?.into_keys().map(Some).filter(|date| !current.contains(date));
         targets.extend(others.map(|date| Target::new(plan, date)));
         targets.sort_by_key(|target| target.date);

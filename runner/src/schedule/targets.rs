@@ -13,6 +13,7 @@ use crate::output::resolve;
 use crate::plan::{Plan, Template, each_day};
 
 /// One output folder of a job.
+#[derive(Clone)]
 pub struct Target {
     pub date: Option<Date>,
     /// The days whose input it is made from.
@@ -83,6 +84,23 @@ pub fn targets(plan: &Plan, chosen: Option<RangeInclusive<Date>>) -> Result<Vec<
         }
     }
     Ok(targets)
+}
+
+/// The job that each output folder belongs to.
+#[derive(Default)]
+pub struct Owners(HashMap<PathBuf, PathBuf>);
+
+impl Owners {
+    /// Two jobs with one folder would replace each other's result on every run.
+    pub fn claim(&mut self, plan: &Plan, targets: &[Target]) -> Result<()> {
+        for target in targets.iter().filter(|_| !plan.output_dir.is_standard()) {
+            if let Some(other) = self.0.insert(target.dir.clone(), plan.path.clone()) {
+                let problem = format!("{} publishes this folder too", other.display());
+                return Err(Error::UnsafeOutput { dir: target.dir.clone(), problem });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Every date of the job that is on disk, whether or not its range still has it.

@@ -1,0 +1,98 @@
+//! `mrrun check` and `mrrun preview`, which publish nothing.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+
+use super::arguments::Selection;
+use super::summary::{counted, near};
+use super::{Failures, print, table};
+use crate::engine::Resources;
+use crate::error::Result;
+use crate::input::{InputFile, Lister, Pattern};
+use crate::output::check_replaceable;
+use crate::plan::{InputPlan, Plan};
+use crate::schedule::preview::{self, Sample, Table};
+use crate::schedule::scratch::Scratch;
+use crate::schedule::sources::{self, Sources};
+use crate::schedule::{self, Job, Target};
+use crate::value::excerpt;
+
+const FILES_SHOWN: usize = 3;
+
+/// A pattern that matches nothing is shown, and is no error: the input may be yet to come.
+pub fn check(selection: &Selection) -> u8 {
+    let mut failures = Failures::default();
+    let mut owners = schedule::Owners::default();
+    for job in &failures.ready_jobs(selection.load()) {
+        let checked = check_job(job, &mut owners).and_then(|text| print(&text));
+        failures.unless_failed(&job.plan.name, checked);
+    }
+    failures.exit_code()
+}
+
+fn check_job(Job { plan, dates, .. }: &Job, owners: &mut schedule::Owners) -> Result<String> {
+    let (targets, mut lister) = (schedule::targets(plan, dates.clone())?, Lister::default());
+    owners.claim(plan, &targets)?;
+    let mut text = format!("{}: the job is valid\n", plan.name);
+    for target in &targets {
+        let sources = Sources::find(plan, target, &mut lister)?;
+        if !plan.output_dir.is_standard() {
+            check_replaceable(&target.dir)?;
+        }
+        let date = target.date.map_or(String::new(), |date| format!("{date} "));
+        text += &format!("  {date}writes {}\n", near(&target.dir));
+        if let Some(upstream) = &plan.input.upstream {
+            text += &format!("    the job {}: {}\n", upstream.name, matched(&sources.files));
+        }
+        text += &matches("", &plan.input, target, &mut lister)?;
+        let day = Target { days: vec![target.date.unwrap_or_default()], ..target.clone() };
+        for lookup in &plan.lookups {
+            text += &matches(&format!("lookup {}, ", lookup.name), &lookup.input, &day, &mut lister)?;
+        }
+    }
+    Ok(text)
+}
+
+fn matches(label: &str, input: &InputPlan, target: &Target, lister: &mut Lister) -> Result<String> {
+    let mut patterns = sources::patterns(input, target)?;
+    patterns.dedup_by(|a, b| a.shown == b.shown);
+    let line = |pattern: &[Pattern]| {
+        let files = lister.list(pattern, None)?.files;
+        Ok(format!("    {label}{}: {}\n", near(&crate::input::tidy(&pattern[0].shown)), matched(&files)))
+    };
+    patterns.chunks(1).map(line).collect()
+}
+
+fn matched(files: &[InputFile]) -> String {
+    if files.is_empty() {
+        return "no file matches".into();
+    }
+    let name = |file: &InputFile| excerpt(file.path.file_name().unwrap_or_default().as_encoded_bytes(), 100);
+    let mut names: Vec<String> = files.iter().take(FILES_SHOWN).map(name).collect();
+    names.extend((files.len() > FILES_SHOWN).then(|| "...".into()));
+    let bytes = ByteSize(files.iter().filter_map(|file| file.size).sum());
+    format!("{}, {bytes} ({})", counted(files.len() as u64, "file"), names.join(", "))
+}
+
+pub fn preview(selection: &Selection, rows: usize) -> u8 {
+    let mut failures = Failures::default();
+    // From the last, so that no job is still held by one that reads it.
+    let mut jobs = failures.ready_jobs(selection.load());
+    while let Some(Job { plan, dates, is_named }) = jobs.pop() {
+        let Some(mut plan) = Arc::into_inner(plan).filter(|_| is_named) else { continue };
+        let previewed = schedule::targets(&plan, dates).and_then(|targets| preview_job(&mut plan, &targets, rows));
+        failures.unless_failed(&plan.name, previewed);
+    }
+    failures.exit_code()
+}
+
+fn preview_job(plan: &mut Plan, targets: &[Target], rows: usize) -> Result<()> {
+    let scratch = Scratch::new(&Resources::default())?;
+    let sample = Sample::choose(plan, targets, &scratch)?;
+    let date = sample.date.map_or(String::new(), |date| format!(" {date}"));
+    print(&format!("{}{date}: {}\n", plan.name, matched(&sample.files)))?;
+    preview::run(plan, &sample, &scratch, rows, &mut |Table { title, columns, rows }| {
+        let _ = print(&format!("\n== {title}\n{}", table::render(&columns, &rows, 80)));
+    })
+}

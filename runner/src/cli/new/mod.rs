@@ -1,0 +1,137 @@
+//! `mrrun new`: a first job for a sample file. Each guess at its format is tried on the sample before it is written.
+
+mod guess;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use guess::{Guess, quoted};
+
+use super::tell;
+use crate::engine::Resources;
+use crate::error::{Error, IoContext, Result};
+use crate::input::{InputFile, Pattern};
+use crate::output::report::Records;
+use crate::output::resolve;
+use crate::plan::{Overrides, Plan};
+use crate::schedule::preview::Sample;
+use crate::schedule::scratch::Scratch;
+use crate::value::excerpt;
+
+const LINES_LOOKED_AT: usize = 200;
+const BLOCKS_TRIED: u32 = 256;
+
+/// What a job's text is made from.
+struct Draft {
+    name: String,
+    glob: String,
+    is_utf8: bool,
+    has_bad_records: bool,
+}
+
+pub fn run(name: &Path, from: &Path) -> Result<()> {
+    let path = if name.extension().is_some_and(|end| end == "toml") { name.into() } else { added(name, ".toml") };
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::Usage(format!("{} exists already", path.display())));
+    }
+    let found = fs::metadata(from).ok().filter(fs::Metadata::is_file);
+    let found = found.ok_or_else(|| Error::MissingInput(format!("{} is not a file", from.display())))?;
+    let sample = Sample { date: None, files: vec![InputFile::new(from.into(), &found)], tables: Vec::new() };
+    let (file, folder) = (resolve(from), resolve(path.parent().unwrap_or(&path).join(".").as_path()));
+    let glob = file.strip_prefix(&folder).unwrap_or(&file).to_str();
+    let mut draft = Draft {
+        name: path.file_stem().unwrap_or_default().to_string_lossy().replace("${", "_"),
+        glob: Pattern::escape(glob.ok_or_else(|| Error::Usage("the sample's path is not UTF-8".into()))?),
+        is_utf8: false,
+        has_bad_records: false,
+    };
+    let load = |draft: &Draft, guess: &Guess| Plan::from_source(&path, &draft.text(guess), &Overrides::default());
+    let lines =
+        sample.records(&load(&draft, &guess::candidates(&[]).pop().expect("any text has lines"))?, LINES_LOOKED_AT)?;
+    draft.is_utf8 = lines.iter().all(|line| str::from_utf8(line).is_ok());
+    let lines: Vec<String> = lines.iter().map(|line| String::from_utf8_lossy(line).into()).collect();
+
+    let scratch = Scratch::new(&Resources::default())?;
+    let mut guesses = guess::candidates(&lines).into_iter().peekable();
+    let guess = loop {
+        let guess = guesses.next().expect("the last guess is taken, or fails");
+        let tried = load(&draft, &guess).and_then(|mut plan| sample.run(&mut plan, BLOCKS_TRIED, &scratch));
+        let fits = |records: Records| records.accepted > 2 * records.rejected;
+        if guesses.peek().is_none() || tried.as_ref().is_ok_and(|(_, report)| fits(report.records)) {
+            draft.has_bad_records = tried?.1.records.rejected > 0;
+            break guess;
+        }
+    };
+    let write = || {
+        fs::create_dir_all(&folder)?;
+        File::create_new(&path)?.write_all(draft.text(&guess).as_bytes())
+    };
+    write().during("write", &path)?;
+    tell(&format!("wrote {0}; try `mrrun preview {0}`, then `mrrun {0}`", path.display()));
+    Ok(())
+}
+
+fn added(name: &Path, extension: &str) -> PathBuf {
+    let mut path = name.as_os_str().to_owned();
+    path.push(extension);
+    path.into()
+}
+
+/// A field's name as an expression.
+fn field(name: &str) -> String {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|each| each.is_ascii_alphanumeric() || each == '_')
+        && !["not", "case", "null", "true", "false"].contains(&&*name.to_lowercase());
+    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+impl Draft {
+    fn text(&self, Guess { parser, fields }: &Guess) -> String {
+        let shown = |text: &str| excerpt(text.as_bytes(), 2000);
+        let listed = shown(&fields.iter().map(|name| field(name)).collect::<Vec<_>>().join(", "));
+        let encoding = match self.is_utf8 {
+            true => "",
+            false => {
+                "encoding = \"bytes\" # the sample is not UTF-8; name its encoding, such as \"latin1\" or \"gbk\"\n"
+            }
+        };
+        let bad_records = match self.has_bad_records {
+            true => {
+                "# The sample has records that do not parse. They are kept in _rejected.jsonl; lower this share.\n[bad_records]\nmax = \"100%\""
+            }
+            false => "# One bad record fails the run, unless some are allowed:\n# [bad_records]\n# max = \"1%\"",
+        };
+        format!(
+            r#"description = {description}
+
+[input]
+glob = {glob} # a pattern such as "logs/*.gz", from this file's folder
+{encoding}
+# Fields: {listed}
+[parser]
+{parser}
+
+[map]
+key = {key}
+# value = "..." # further columns
+# where = {filter}
+
+[reduce]
+kind = "count" # or sum, min, max, mean, distinct, sort, top, aggregate, none
+
+[output]
+dir = {dir}
+# format = "csv"
+# order_by = "count desc"
+
+{bad_records}
+"#,
+            description = quoted(&format!("Records per {}.", fields[0])),
+            glob = quoted(&self.glob),
+            key = quoted(&field(&fields[0])),
+            filter = quoted(&format!("{} <> ''", field(&fields[0]))),
+            dir = quoted(&format!("out/{}", self.name)),
+        )
+    }
+}

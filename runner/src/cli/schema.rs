@@ -1,0 +1,70 @@
+//! `mrrun schema`: a JSON Schema of job files, from the tables that jobs are checked against.
+
+use serde_json::{Map, Value, json};
+
+use crate::job::keys::{self, Key, Shape};
+use crate::parse;
+use crate::plan::REDUCERS;
+
+pub fn text() -> String {
+    let mut schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": "mrrun job" });
+    extend(&mut schema, table(&[keys::JOB]));
+    let parsers = parse::KINDS.iter().map(|kind| (kind.name, kind.doc, kind.keys));
+    let reducers = REDUCERS.iter().map(|&(name, doc)| (name, doc, &[][..]));
+    let definitions = json!({ "parser": kinded(keys::PARSER, parsers.collect()), "reduce": kinded(keys::REDUCE, reducers.collect()) });
+    schema["definitions"] = definitions;
+    format!("{schema:#}\n")
+}
+
+fn extend(object: &mut Value, more: Value) {
+    more.as_object().into_iter().flatten().for_each(|(name, value)| object[name] = value.clone());
+}
+
+fn table(tables: &[&[Key]]) -> Value {
+    let keys = || tables.iter().copied().flatten();
+    let property = |key: &Key| {
+        let mut schema = json!({ "description": key.doc });
+        extend(&mut schema, shape(key.name, key.shape));
+        (key.name.to_string(), schema)
+    };
+    json!({
+        "type": "object",
+        "properties": keys().map(property).collect::<Map<_, _>>(),
+        "required": keys().filter(|key| key.required).map(|key| key.name).collect::<Vec<_>>(),
+        "additionalProperties": false,
+    })
+}
+
+/// A built-in kind allows its own keys only. Any other kind may be a plugin's, with options of its own.
+fn kinded(common: &[Key], kinds: Vec<(&str, &str, &[Key])>) -> Value {
+    let mut schema = table(&[common]);
+    let mut names: Vec<Value> =
+        kinds.iter().map(|(name, doc, _)| json!({ "const": name, "description": doc })).collect();
+    names.push(json!({ "type": "string", "description": "A kind that one of the job's plugins offers." }));
+    schema["properties"]["kind"]["anyOf"] = names.into();
+    schema["additionalProperties"] = true.into();
+    // The first kind is the default.
+    let rule = |(index, (name, _, own)): (usize, &(&str, &str, &[Key]))| {
+        let required = Vec::from_iter((index > 0).then_some("kind"));
+        json!({ "if": { "properties": { "kind": { "const": name } }, "required": required }, "then": table(&[common, own]) })
+    };
+    schema["allOf"] = kinds.iter().enumerate().map(rule).collect();
+    schema
+}
+
+fn shape(name: &str, of: Shape) -> Value {
+    match of {
+        Shape::Text => json!({ "type": "string" }),
+        Shape::Bool => json!({ "type": "boolean" }),
+        Shape::Whole => json!({ "type": "integer" }),
+        Shape::Count => json!({ "type": "integer", "minimum": 0 }),
+        Shape::Date => json!({ "type": "string", "format": "date" }),
+        Shape::Any => json!({}),
+        Shape::OneOf(choices) => json!({ "enum": choices }),
+        Shape::Either(a, b) => json!({ "anyOf": [shape(name, *a), shape(name, *b)] }),
+        Shape::List(item) => json!({ "anyOf": [shape(name, *item), { "type": "array", "items": shape(name, *item) }] }),
+        Shape::Table(keys) => table(&[keys]),
+        Shape::Kinded => json!({ "allOf": [{ "$ref": format!("#/definitions/{name}") }] }),
+        Shape::Named(each) => json!({ "type": "object", "additionalProperties": shape(name, *each) }),
+    }
+}
