@@ -17,6 +17,8 @@ pub enum Token<'s> {
 const SYMBOLS: [&str; 19] =
     ["||", "<>", "!=", "<=", ">=", "==", "=", "<", ">", "+", "-", "*", "/", "%", "(", ")", "[", "]", ","];
 
+pub const CONVERSIONS: &str = "convert with number(..), float(..), text(..), date(..) or timestamp(..)";
+
 /// The last token is always `End`.
 pub fn tokens(source: &str) -> Result<Vec<(Token<'_>, Span)>, SyntaxError> {
     let mut tokens = Vec::new();
@@ -41,11 +43,7 @@ pub fn tokens(source: &str) -> Result<Vec<(Token<'_>, Span)>, SyntaxError> {
             _ if word_length(rest) > 0 => (Token::Word(&rest[..word_length(rest)]), word_length(rest)),
             _ => match SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol)) {
                 Some(symbol) => (Token::Symbol(symbol), symbol.len()),
-                None => {
-                    return Err(fail(format!(
-                        "unexpected {first:?}\nwrite text as 'text' and an odd name as \"name\""
-                    )));
-                }
+                None => return Err(fail(format!("unexpected {first:?}\n{}", advice_on(first)))),
             },
         };
         tokens.push((token, start..start + length));
@@ -53,6 +51,18 @@ pub fn tokens(source: &str) -> Result<Vec<(Token<'_>, Span)>, SyntaxError> {
     }
     tokens.push((Token::End, source.len()..source.len()));
     Ok(tokens)
+}
+
+/// What someone who writes this character is likely to be after.
+fn advice_on(character: char) -> &'static str {
+    match character {
+        '&' | '|' | '!' => "conditions are joined by `and`, `or` and `not`, and texts by ||",
+        '$' | '{' => "in an expression a parameter is $name; ${name} is for paths",
+        ':' => CONVERSIONS,
+        '?' => "write case when condition then a else b end",
+        '~' => "write matches(x, 'pattern')",
+        _ => "write text as 'text' and an odd name as \"name\"",
+    }
 }
 
 fn word_length(text: &str) -> usize {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::lexer::{Token, tokens};
+use super::lexer::{CONVERSIONS, Token, tokens};
 use crate::job::Span;
 use crate::value::{Decimal, NumberMarks};
 
@@ -90,8 +90,7 @@ pub fn parse(source: &str, suffix: Suffix) -> Result<Clause, SyntaxError> {
     let descending = suffix == Suffix::Direction && !parser.take("asc") && parser.take("desc");
     match parser.peek() {
         Token::End => Ok(Clause { ast, alias, descending }),
-        Token::Symbol(",") => Err(parser.error("unexpected `,`\nwrite several expressions as a list: [\"a\", \"b\"]")),
-        _ => Err(parser.error("expected an operator or the end of the expression")),
+        _ => Err(parser.unexpected("an operator or the end of the expression")),
     }
 }
 
@@ -127,11 +126,27 @@ impl<'s> Parser<'s> {
     }
 
     fn expect(&mut self, spelling: &str) -> Result<(), SyntaxError> {
-        if self.take(spelling) { Ok(()) } else { Err(self.error(&format!("expected `{spelling}`"))) }
+        if self.take(spelling) { Ok(()) } else { Err(self.unexpected(&format!("`{spelling}`"))) }
     }
 
     fn error(&self, message: &str) -> SyntaxError {
         SyntaxError { span: self.tokens[self.at].1.clone(), message: message.into() }
+    }
+
+    /// Where the token is from another SQL, or is out of its place, tells what to write.
+    fn unexpected(&self, wanted: &str) -> SyntaxError {
+        let advice = [
+            (&[","][..], "write several expressions as a list: [\"a\", \"b\"]"),
+            (&["<", "<=", ">", ">="], "join comparisons with `and`, or write x between a and b"),
+            (&["as"], "`as name` goes at the very end, and only where a column or a name is made"),
+            (&["asc", "desc"], "only `order_by` takes a direction"),
+            (&["nulls"], "null sorts first; to put it last, order by [\"x is null\", \"x\"]"),
+            (&["ilike"], "write lower(x) like 'pattern'"),
+            (&["rlike", "regexp"], "write matches(x, 'pattern')"),
+            (&["filter"], "aggregates pass over null, so write sum(case when condition then x end)"),
+        ];
+        let advice = advice.iter().find(|(words, _)| words.iter().any(|word| self.is_at(0, word)));
+        self.error(&format!("expected {wanted}{}", advice.map_or(String::new(), |(_, advice)| format!("\n{advice}"))))
     }
 
     fn too_deep(&self) -> SyntaxError {
@@ -226,6 +241,7 @@ impl<'s> Parser<'s> {
 
     fn signed(&mut self) -> Parsed {
         let start = self.start();
+        self.take("+");
         if !self.take("-") {
             return self.indexed();
         }
@@ -269,7 +285,7 @@ impl<'s> Parser<'s> {
         let name = match self.peek() {
             Token::Word(word) => word.to_string(),
             Token::QuotedName(name) => name.clone(),
-            _ => return Err(self.error("expected a name")),
+            _ => return Err(self.error("expected a name\nwrite an odd one as \"name\"")),
         };
         self.at += 1;
         Ok(name)
@@ -294,11 +310,11 @@ impl<'s> Parser<'s> {
                 return self.expect(")").map(|()| inner);
             }
             Token::Word(_) if self.starts_case() => return self.case(),
-            Token::Word(name) if self.is_at(1, "(") => {
-                self.at += 2;
-                let counts_rows = name.eq_ignore_ascii_case("count") && self.is_at(1, ")") && self.take("*");
-                let arguments = if self.take(")") || counts_rows { Vec::new() } else { self.arguments()? };
-                return self.node(start, Form::Call(name.to_lowercase()), arguments);
+            Token::Word(name) if self.is_at(1, "(") => return self.call(name.to_lowercase()),
+            Token::Word(name) if self.starts_typed_literal() => {
+                self.at += 1;
+                let text = self.primary()?;
+                return self.node(start, Form::Call(name.to_lowercase()), vec![text]);
             }
             Token::Word(_) if self.is_at(0, "null") => Form::Null,
             Token::Word(_) if self.is_at(0, "true") || self.is_at(0, "false") => Form::Bool(self.is_at(0, "true")),
@@ -308,12 +324,37 @@ impl<'s> Parser<'s> {
             Token::Parameter(name) => Form::Parameter(name.into()),
             Token::Number(text) => match NumberMarks::default().parse(text.as_bytes()) {
                 Ok(number) => Form::Number(number),
-                Err(_) => return Err(self.error(&format!("`{text}` is not a number of at most 38 digits"))),
+                Err(_) => return Err(self.error(&format!("`{text}` is not a number of at most 38 digits\na name that starts with a digit needs quotes: \"{text}\""))),
             },
             Token::Symbol(_) | Token::End => return Err(self.error("expected a value here")),
         };
         self.at += 1;
         self.node(start, form, Vec::new())
+    }
+
+    fn call(&mut self, mut name: String) -> Parsed {
+        if name == "cast" || name == "try_cast" {
+            return Err(self.error(&format!("there is no `{name}`\n{CONVERSIONS}")));
+        }
+        let start = self.start();
+        self.at += 2;
+        if name == "count" && self.is_at(1, ")") {
+            self.take("*");
+        }
+        if self.is_at(0, "distinct") && matches!(self.tokens[self.at + 1].0, Token::Word(_) | Token::QuotedName(_)) {
+            if name != "count" && name != "collect" {
+                return Err(self.error("only count and collect take `distinct`"));
+            }
+            self.at += 1;
+            name += "_distinct";
+        }
+        let arguments = if self.take(")") { Vec::new() } else { self.arguments()? };
+        self.node(start, Form::Call(name), arguments)
+    }
+
+    /// As in `date '2016-01-02'`.
+    fn starts_typed_literal(&self) -> bool {
+        (self.is_at(0, "date") || self.is_at(0, "timestamp")) && matches!(self.tokens[self.at + 1].0, Token::Text(_))
     }
 
     /// Tells the keyword from a field named `case`.

@@ -8,7 +8,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 
 const NEEDS_FORMAT: &str = "is not a year-first date or time; say how to read it with a format, as in date(x, '%d/%m/%Y') or date(x, '%m/%d/%Y')";
-const NO_SUCH_TIME: &str = "is not a day or time that exists";
+pub const NO_SUCH_TIME: &str = "is not a day or time that exists";
 
 /// What a text says: a wall-clock time, and its offset if it gives one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,6 +53,12 @@ impl Reading {
         if let Some(instant) = fields.timestamp() {
             return Ok(Self::at(instant));
         }
+        // `%Y` would take the 16 of 01/02/16 as the year 16.
+        if let Some(year @ 0..1000) = fields.year()
+            && memchr::memmem::find(text, format!("{year:04}").as_bytes()).is_none()
+        {
+            return Err("has a year of fewer than four digits, which a format reads with %y");
+        }
         let mut read = || -> Result<Self, jiff::Error> {
             if fields.day_of_year().is_none() && fields.weekday().is_none() && fields.day().is_none() {
                 fields.set_year(fields.year().or(Some(1970)))?;
@@ -64,7 +70,7 @@ impl Reading {
             }
             Ok(Self { clock: fields.to_datetime()?, offset: fields.offset() })
         };
-        read().map_err(|_| "is not a day or time that exists, or the format does not give its year, month and day")
+        read().map_err(|_| NO_SUCH_TIME)
     }
 }
 

@@ -63,6 +63,19 @@ fn extract_all(site: Site) -> Bound {
     })
 }
 
+/// A group that the pattern lacks would silently be empty text.
+fn check_groups(regex: &regex::bytes::Regex, template: &[u8]) -> Result<(), String> {
+    for found in compile(r"\$\$|\$\{([^}]*)\}|\$([0-9A-Za-z_]+)")?.captures_iter(template) {
+        let Some(name) = found.get(1).or(found.get(2)) else { continue };
+        let name = String::from_utf8_lossy(name.as_bytes());
+        let is_numbered = name.parse().is_ok_and(|number: usize| number < regex.captures_len());
+        if !is_numbered && !regex.capture_names().any(|known| known == Some(&name)) {
+            return Err(format!("the pattern has no group {name}\nwrite a dollar sign as $$"));
+        }
+    }
+    Ok(())
+}
+
 fn regex_replace(site: Site) -> Bound {
     let regex = compile(&site.literal(1, "pattern")?)?;
     // Braces keep `$1st` from naming a group `1st`.
@@ -73,6 +86,7 @@ fn regex_replace(site: Site) -> Bound {
         None => found[0].to_vec(),
     };
     let template = group.replace_all(template.as_bytes(), braced).into_owned();
+    check_groups(&regex, &template)?;
     site.kernel(Signature::piece_of_text(), move |call| {
         let uses_groups = template.contains(&b'$');
         call.write(|row, out| {

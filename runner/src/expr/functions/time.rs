@@ -9,7 +9,7 @@ use super::{Function, Site, Takes};
 use crate::expr::convert::parse;
 use crate::expr::{BindError, Bound, Miss, Signature};
 use crate::job::did_you_mean;
-use crate::value::time::Reading;
+use crate::value::time::{NO_SUCH_TIME, Reading};
 use crate::value::{Decimal, Type};
 
 const OUT_OF_RANGE: Miss = Miss::Bad("the time is outside the years -9999 to 9999");
@@ -101,11 +101,25 @@ fn checked_format(site: &Site) -> Result<String, BindError> {
     }
 }
 
+/// Refuses a format that would make every record bad.
+fn check_readable(format: &str) -> Result<(), String> {
+    let zone = TimeZone::get("UTC").unwrap_or(TimeZone::UTC);
+    let sample = jiff::fmt::strtime::format(format, &Timestamp::UNIX_EPOCH.to_zoned_datetime(zone)).unwrap_or_default();
+    if BrokenDownTime::parse(format, &sample).is_err() && format.contains("%Z") {
+        return Err("%Z cannot be read, because names such as CST stand for several zones\nwrite the name itself in the format and set `timezone`, or read an offset with %z".into());
+    }
+    match Reading::parse_with(format.as_bytes(), sample.as_bytes()) {
+        Err(NO_SUCH_TIME) => Err("the format gives only part of a date or time\nadd what is missing, as in timestamp('2016 ' || x, '%Y %b %d')".into()),
+        _ => Ok(()),
+    }
+}
+
 fn read(mut site: Site, kind: Type) -> Bound {
     if site.args.len() == 1 {
         return site.binder.convert(site.args[0], &kind);
     }
     let (format, zone) = (checked_format(&site)?, site.binder.zone.clone());
+    check_readable(&format)?;
     site.args[0] = site.binder.convert(site.args[0], &Type::Text)?;
     site.kernel(Signature::of(kind.clone()).or_null(), move |call| {
         // Neighbouring lines of a log often carry the same stamp.
