@@ -1,1 +1,0 @@
-//! Job errors, input, records and publishing.
