@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 use crate::expr::Frame;
 use crate::output::report::{Counters, Records};
 use crate::plan::{Counter, Counting};
+use crate::plugin::Counts;
 use crate::value::{Decimal, Total, Value, Values};
 
 const MAX_VALUES: usize = 10_000;
@@ -57,12 +58,12 @@ impl Tallies {
         }
     }
 
-    pub fn into_counters(mut self, counters: &[Counter], records: Records) -> Result<Counters> {
+    pub fn into_counters(mut self, counters: &[Counter], records: Records, counts: &Counts) -> Result<Counters> {
         self.0.resize_with(counters.len(), Default::default);
-        let mut named = std::collections::BTreeMap::<(&str, String), Total>::new();
+        let mut named = std::collections::BTreeMap::<(String, String), Total>::new();
         for (counter, totals) in counters.iter().zip(self.0) {
             let mut add = |suffix: String, total| {
-                named.entry((&counter.group, counter.name.clone() + &suffix)).or_default().add_wide(total)
+                named.entry((counter.group.clone(), counter.name.clone() + &suffix)).or_default().add_wide(total)
             };
             match counter.counting {
                 Counting::Rejected => add(String::new(), Total::of(records.rejected.into())),
@@ -74,12 +75,15 @@ impl Tallies {
                     .for_each(|(value, total)| add(format!(".{}", String::from_utf8_lossy(&value)), total)),
             }
         }
+        for (name, units) in counts.totals() {
+            named.entry(name).or_default().add(Decimal { units, scale: 0 });
+        }
         let mut counters = Counters::new();
         for ((group, name), total) in named {
             let number = total.to_decimal().and_then(|number| number.to_string().parse().ok());
             let number =
                 number.ok_or_else(|| Error::Failed(format!("the counter `{name}` has more than 38 digits")))?;
-            counters.entry(group.into()).or_default().insert(name, number);
+            counters.entry(group).or_default().insert(name, number);
         }
         Ok(counters)
     }

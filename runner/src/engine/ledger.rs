@@ -6,7 +6,7 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use crate::error::{Error, IoContext, Result};
-use crate::input::InputFile;
+use crate::input::{self, InputFile, Unreadable};
 use crate::output::report::Records;
 use crate::plan::Budget;
 use crate::value::{excerpt, hex};
@@ -17,12 +17,32 @@ const MOST_SHOWN: usize = 3;
 /// What became of one block's records.
 pub struct Entry {
     /// `read` is left for the ledger to add up.
-    pub counts: Records,
-    pub lines: u64,
-    pub rejections: Vec<Rejection>,
+    counts: Records,
+    lines: u64,
+    rejections: Vec<Rejection>,
+    /// A line of the block, from 0, at which a plugin failed the run.
+    pub failure: Option<(u64, Error)>,
 }
 
-pub struct Rejection {
+impl Entry {
+    /// For a block whose `records` have all been handed out.
+    pub fn new(records: &input::Records, accepted: u64, filtered: u64, mut bad: Vec<Unreadable>) -> Self {
+        bad.sort_by_key(|bad| bad.offset);
+        let mut line_of = records.line_numbers();
+        let rejections = bad.iter().map(|bad| Rejection::new(line_of(bad.offset), &bad.reason, bad.text)).collect();
+        let counts = Records { accepted, filtered, skipped: records.skipped, ..Records::default() };
+        Self { counts, lines: records.lines, rejections, failure: None }
+    }
+}
+
+/// What becomes of bad records.
+pub enum Bad {
+    KeptIn(PathBuf),
+    /// There may be none, as in a lookup table. This begins the message.
+    Fatal(&'static str),
+}
+
+struct Rejection {
     /// From 0, within the block.
     line: u64,
     /// A JSON object with all but the place, which only the ledger knows.
@@ -39,7 +59,7 @@ struct Details<'d> {
 }
 
 impl Rejection {
-    pub fn new(line: u64, reason: &str, record: &[u8]) -> Self {
+    fn new(line: u64, reason: &str, record: &[u8]) -> Self {
         let text = simdutf8::basic::from_utf8(record);
         let shown = text.map_or_else(|_| String::from_utf8_lossy(record), Into::into);
         let details = Details { reason: reason.into(), record: shown, record_hex: text.is_err().then(|| hex(record)) };
@@ -52,10 +72,11 @@ impl Rejection {
 pub struct Ledger<'l> {
     files: &'l [InputFile],
     budget: Budget,
-    /// Where to keep bad records; `None` for a lookup table, which may have none.
-    path: Option<PathBuf>,
+    bad: Bad,
     writer: Option<BufWriter<File>>,
     counts: Records,
+    /// The counts of a command's input, while the lines that it wrote are counted.
+    given: Option<Records>,
     /// The lines of the current file before the next block.
     lines: u64,
     /// The first bad records, as a message shows them.
@@ -63,19 +84,39 @@ pub struct Ledger<'l> {
 }
 
 impl<'l> Ledger<'l> {
-    pub fn new(files: &'l [InputFile], budget: Budget, path: Option<PathBuf>) -> Self {
-        Self { files, budget, path, writer: None, counts: Records::default(), lines: 0, shown: String::new() }
+    pub fn new(files: &'l [InputFile], budget: Budget, bad: Bad) -> Self {
+        Self {
+            files,
+            budget,
+            bad,
+            writer: None,
+            counts: Records::default(),
+            given: None,
+            lines: 0,
+            shown: String::new(),
+        }
+    }
+
+    /// Goes on with the lines that a command wrote for the records so far. Each output has one of `sources`.
+    pub fn for_output(self, sources: &'l [InputFile]) -> Self {
+        Self { files: sources, given: Some(self.counts), counts: Records { accepted: 0, ..self.counts }, ..self }
     }
 
     fn over_budget(&self, summary: String) -> Error {
-        if self.path.is_none() {
-            return Error::Failed(format!("a lookup table has a bad record{}", self.shown));
+        if let Bad::Fatal(problem) = self.bad {
+            return Error::Failed(format!("{problem}{}", self.shown));
         }
         let advice = "To go on, and keep bad records in _rejected.jsonl, allow some in the job:\n  [bad_records]\n  max = 100    # or a share, such as \"5%\"";
         Error::BadRecords(format!("{summary}; nothing was published{}\n{advice}", self.shown))
     }
 
     pub fn close(mut self) -> Result<Records> {
+        // Nothing ties a command's lines to its records, so each line stands for one while any is left.
+        if let Some(given) = self.given {
+            let left = given.accepted.saturating_sub(self.counts.rejected - given.rejected);
+            self.counts.accepted = self.counts.accepted.min(left);
+            self.counts.filtered = left - self.counts.accepted;
+        }
         let Records { accepted, filtered, rejected, .. } = self.counts;
         let read = accepted + filtered + rejected;
         if self.budget.is_exceeded(rejected, Some(read)) {
@@ -83,14 +124,14 @@ impl<'l> Ledger<'l> {
                 self.over_budget(format!("{rejected} of {read} records are bad, and the job allows {}", self.budget))
             );
         }
-        if let Some((writer, path)) = self.writer.as_mut().zip(self.path.as_ref()) {
+        if let (Some(writer), Bad::KeptIn(path)) = (&mut self.writer, &self.bad) {
             writer.flush().during("write", path)?;
         }
         Ok(Records { read, ..self.counts })
     }
 
     fn keep(&mut self, start: &str, line: u64, rejection: &Rejection) -> Result<()> {
-        let Some(path) = &self.path else { return Ok(()) };
+        let Bad::KeptIn(path) = &self.bad else { return Ok(()) };
         let writer = match &mut self.writer {
             Some(writer) => writer,
             empty => empty.insert(BufWriter::with_capacity(256 << 10, File::create(path).during("write", path)?)),
@@ -109,10 +150,14 @@ impl Consumer for Ledger<'_> {
     }
 
     fn consume(&mut self, ticket: Ticket, entry: Entry) -> Result<()> {
-        if ticket.index == 0 {
+        let (earlier, path) = (&self.files[..ticket.source as usize], &self.files[ticket.source as usize].path);
+        if ticket.index == 0 && earlier.last().is_none_or(|last| last.path != *path) {
             self.lines = 0;
         }
-        let file = self.files[ticket.source as usize].path.to_string_lossy();
+        let file = path.to_string_lossy();
+        if let Some((line, error)) = entry.failure {
+            return Err(Error::Failed(format!("{file}:{}: {error}", self.lines + line + 1)));
+        }
         let start = entry
             .rejections
             .first()

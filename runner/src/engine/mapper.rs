@@ -1,5 +1,6 @@
 //! The map phase: every record ends as exactly one of accepted, filtered and rejected.
 
+use std::any::Any;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -7,14 +8,16 @@ use std::sync::atomic::AtomicU64;
 use bumpalo::Bump;
 
 use super::counting::Tallies;
-use super::ledger::{Entry, Ledger, Rejection};
-use super::sink::Sink;
+use super::ledger::{Entry, Ledger};
+use super::sink::{NewSink, Sink};
+use super::streaming::{self, Workshop};
 use crate::error::Result;
 use crate::expr::{Environment, Evaluator, Frame, NodeId, Place, Program};
-use crate::input::{Block, Blocks, InputFile, ReadSettings, Records, Scratch};
+use crate::input::{Block, Blocks, InputFile, ReadSettings, Records, Scratch, Unreadable};
 use crate::output::report;
 use crate::parse::{Batch, Parser, offset_in};
 use crate::plan::{Counter, MapPlan};
+use crate::plugin::{Command, CommandFormat, PluginFormat};
 use crate::shuffle::Run;
 use crate::value::{Column, Fault, Gap, List, Value};
 use crate::work::{Crew, Sequencer};
@@ -31,6 +34,9 @@ pub struct Mapping<'m> {
     pub counters: &'m [Counter],
     pub settings: &'m ReadSettings,
     pub files: &'m [InputFile],
+    /// What each file goes by: itself, unless it is a command's output.
+    pub sources: &'m [InputFile],
+    pub workshop: Workshop<'m>,
     pub block_bytes: usize,
     pub progress: Arc<AtomicU64>,
 }
@@ -61,20 +67,35 @@ struct Verdicts<'a> {
 
 impl<'m> Mapping<'m> {
     /// `waiting_bytes` is for rejected records that wait for their turn to be written.
-    pub fn run<'s>(
-        &self,
-        crew: &Crew,
-        ledger: Ledger,
-        waiting_bytes: usize,
-        sink: &(dyn Fn() -> Box<dyn Sink + 's> + Sync),
-    ) -> Result<Mapped> {
+    pub fn run<'s>(&self, crew: &Crew, mut ledger: Ledger, waiting_bytes: usize, sink: &NewSink<'s>) -> Result<Mapped> {
+        let Some((command, split_bytes)) = self.command() else { return self.parse(crew, ledger, waiting_bytes, sink) };
+        let output = streaming::map(self, command, *split_bytes, &mut ledger)?;
+        let (files, sources, settings) = (&output.files, &output.sources, &streaming::output_settings(self.settings));
+        let reading = Mapping { files, sources, settings, progress: Default::default(), ..*self };
+        reading.parse(crew, ledger.for_output(sources), waiting_bytes, sink)
+    }
+
+    fn command(&self) -> Option<&(Command, u64)> {
+        (&*self.map.format as &dyn Any).downcast_ref::<CommandFormat>()?.mapper.as_ref()
+    }
+
+    fn parser<'p>(&'p self, evaluator: &'p Evaluator) -> Box<dyn Parser + 'p> {
+        match (&*self.map.format as &dyn Any).downcast_ref::<PluginFormat>() {
+            Some(plugin) => {
+                plugin.parser_in_run(&self.environment.counts, &evaluator.culprit, self.settings.encoding.is_some())
+            }
+            None => self.map.format.parser(),
+        }
+    }
+
+    fn parse(&self, crew: &Crew, ledger: Ledger, waiting_bytes: usize, sink: &NewSink) -> Result<Mapped> {
         let blocks = Blocks::new(self.files, self.settings, &*self.map.format, self.block_bytes, self.progress.clone());
         let ledger = Sequencer::new(ledger, waiting_bytes);
         let outcomes = crew.run(|| {
             let evaluator = Evaluator::new(self.program, self.environment);
             let mut mapper = Mapper {
                 mapping: self,
-                parser: self.map.format.parser(),
+                parser: self.parser(&evaluator),
                 sink: sink(),
                 tallies: Tallies::default(),
                 rows: 0,
@@ -83,15 +104,21 @@ impl<'m> Mapping<'m> {
                 (blocks.reader(), Block::default(), Scratch::default(), Bump::new());
             while reader.next(&mut block)? {
                 crew.check()?;
+                let file = &self.sources[block.ticket.source as usize];
+                mapper.sink.start_file(file);
                 mapper.sink.start_unit(block.ticket);
-                let file = &self.files[block.ticket.source as usize];
                 let entry = mapper.map_block(
                     Records::new(&block, self.settings, &mut scratch),
                     file,
                     &evaluator,
                     &mut arena,
                 )?;
+                let has_failed = entry.failure.is_some();
                 ledger.submit(crew, block.ticket, block.is_last, entry)?;
+                // The ledger knows the line, and fails the run when it gets to this block.
+                if has_failed {
+                    break;
+                }
                 mapper.sink.end_unit(block.ticket, block.is_last)?;
             }
             crew.check()?;
@@ -136,21 +163,27 @@ impl Mapper<'_> {
                 context: records.context(),
                 modified: file.modified,
             };
-            let Verdicts { reasons, accepted, .. } = self.map_batch(&batch, file, evaluator)?;
+            let Verdicts { reasons, accepted, .. } = match self.map_batch(&batch, file, evaluator) {
+                Ok(verdicts) => verdicts,
+                Err(error) => {
+                    let Some(record) = evaluator.culprit.take() else { return Err(error) };
+                    let mut entry = Entry::new(&records, 0, 0, Vec::new());
+                    entry.failure = Some((records.line_numbers()(offset_in(records.text, texts[record])), error));
+                    return Ok(entry);
+                }
+            };
             let before = rejections.len();
             rejections.extend(texts.iter().zip(reasons).filter_map(|(&text, reason)| {
-                Some(crate::input::Unreadable { offset: offset_in(records.text, text), text, reason: reason? })
+                Some(Unreadable { offset: offset_in(records.text, text), text, reason: reason? })
             }));
             counts.accepted += accepted;
             counts.filtered += (texts.len() - (rejections.len() - before)) as u64 - accepted;
             arena.reset();
         }
-        rejections.sort_by_key(|bad| bad.offset);
-        let mut line_of = records.line_numbers();
-        let rejections: Vec<_> =
-            rejections.iter().map(|bad| Rejection::new(line_of(bad.offset), &bad.reason, bad.text)).collect();
-        (counts.rejected, counts.skipped) = (rejections.len() as u64, records.skipped);
-        Ok(Entry { counts, lines: records.lines, rejections })
+        if self.mapping.command().is_some() {
+            rejections.iter_mut().for_each(|bad| bad.reason.insert_str(0, "in the command's output: "));
+        }
+        Ok(Entry::new(&records, counts.accepted, counts.filtered, rejections))
     }
 
     fn map_batch<'a>(

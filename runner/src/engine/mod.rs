@@ -7,6 +7,7 @@ mod mapper;
 mod reducing;
 mod resources;
 mod sink;
+mod streaming;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -26,9 +27,11 @@ use crate::output::report::{self, FRAMEWORK, REJECTED_FILE, Report, Spills, Time
 use crate::plan::Plan;
 use crate::shuffle::{Collector, Run, SpillArea};
 use crate::work::Crew;
+use ledger::{Bad, Ledger};
 use mapper::Mapping;
 use resources::Shares;
 use sink::Sink;
+use streaming::Workshop;
 
 /// One run of a plan.
 pub struct Task<'t> {
@@ -50,6 +53,7 @@ struct Execution<'e> {
     input_bytes: u64,
     spills: &'e SpillArea,
     parts: &'e Parts<'e>,
+    mapping: &'e Mapping<'e>,
 }
 
 impl Execution<'_> {
@@ -80,15 +84,14 @@ impl Execution<'_> {
 pub fn run(task: &Task, dir: &Path, resources: &Resources) -> Result<Report> {
     let (plan, started, clock) = (task.plan, Timestamp::now(), Instant::now());
     let input_bytes = task.files.iter().map(|file| file.size.unwrap_or(1 << 40)).sum();
-    let mut environment = Environment { date: task.date.unwrap_or_default(), tables: Vec::new() };
-    let table_bytes = lookups::load(task, resources, &mut environment)?;
+    let mut environment =
+        Environment { date: task.date.unwrap_or_default(), tables: Vec::new(), counts: plan.plugins.new_counts() };
+    let workshop = Workshop { dir, processes: resources.threads };
+    let table_bytes = lookups::load(task, resources, workshop, &mut environment)?;
     let shares = resources.share(plan, input_bytes, table_bytes);
     let (crew, spills) =
         (Crew::new(shares.threads), SpillArea::new(resources.temp_dir.as_deref().unwrap_or(dir).into()));
     let parts = Parts::new(&plan.output, dir, &crew, shares.output)?;
-    let execution =
-        Execution { plan, environment: &environment, crew: &crew, shares, input_bytes, spills: &spills, parts: &parts };
-
     let mapping = Mapping {
         program: &plan.program,
         environment: &environment,
@@ -96,13 +99,25 @@ pub fn run(task: &Task, dir: &Path, resources: &Resources) -> Result<Report> {
         counters: &plan.counters,
         settings: &plan.input.settings,
         files: &task.files,
+        sources: &task.files,
+        workshop,
         block_bytes: resources.block_bytes,
         progress: task.progress.clone(),
     };
-    let ledger = ledger::Ledger::new(&task.files, plan.budget, Some(dir.join(REJECTED_FILE)));
+    let execution = Execution {
+        plan,
+        environment: &environment,
+        crew: &crew,
+        shares,
+        input_bytes,
+        spills: &spills,
+        parts: &parts,
+        mapping: &mapping,
+    };
+
+    let ledger = Ledger::new(&task.files, plan.budget, Bad::KeptIn(dir.join(REJECTED_FILE)));
     let mapper::Mapped { records, rows, mut runs, tallies } =
         mapping.run(&crew, ledger, shares.output / 2, &|| execution.sink(0))?;
-    let mut counters = tallies.into_counters(&plan.counters, records)?;
     if plan.totals_everything && rows == 0 {
         runs = execution.empty_group()?;
     }
@@ -113,6 +128,7 @@ pub fn run(task: &Task, dir: &Path, resources: &Resources) -> Result<Report> {
         runs = outcome.runs;
     }
 
+    let mut counters = tallies.into_counters(&plan.counters, records, &environment.counts)?;
     let (groups, reduced_rows) = reduced.filter(|_| plan.output.is_reduced).unwrap_or_default();
     let framework = [
         ("MAP_INPUT_RECORDS", records.read),
@@ -120,7 +136,7 @@ pub fn run(task: &Task, dir: &Path, resources: &Resources) -> Result<Report> {
         ("REDUCE_INPUT_GROUPS", groups),
         ("REDUCE_OUTPUT_RECORDS", reduced_rows),
     ];
-    counters.insert(FRAMEWORK.into(), framework.into_iter().map(|(name, count)| (name.into(), count.into())).collect());
+    counters.entry(FRAMEWORK.into()).or_default().extend(framework.map(|(name, count)| (name.into(), count.into())));
     let (spilled_runs, spilled_bytes) = spills.totals();
     let report = Report {
         format: report::FORMAT,

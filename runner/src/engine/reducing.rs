@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bumpalo::Bump;
 
-use super::Execution;
+use super::sink::{NewSink, Sink};
+use super::{Execution, streaming};
 use crate::error::{Error, Result};
 use crate::expr::{Frame, NodeId};
-use crate::reduce::{Groups, Reduction, Stage};
+use crate::reduce::{Groups, Reducer, Reduction, Stage};
 use crate::shuffle::{Merge, Run, key_ranges, limit_fan_in};
 use crate::value::Column;
 use crate::work::Ticket;
@@ -20,16 +21,46 @@ pub struct Outcome {
     pub runs: Vec<Run>,
 }
 
+/// Where reduced rows go, if they meet the conditions.
+#[derive(Clone, Copy)]
+pub struct Passage<'p> {
+    pub having: &'p [NodeId],
+    /// Every node that the sink reads.
+    pub checks: &'p [NodeId],
+    pub sink: &'p NewSink<'p>,
+}
+
+impl Passage<'_> {
+    /// Returns how many rows went on.
+    pub fn pass<'a>(&self, mut frame: &'a Frame<'a>, sink: &mut dyn Sink) -> Result<u64> {
+        for &condition in self.having {
+            frame = frame.passing(checked(frame, condition)?);
+        }
+        self.checks.iter().try_for_each(|&node| checked(frame, node).map(drop))?;
+        sink.add(frame).map(|()| frame.rows as u64)
+    }
+}
+
 pub fn run(execution: &Execution, number: usize, runs: Vec<Run>) -> Result<Outcome> {
-    let Execution { plan, crew, shares, .. } = execution;
-    let (stage, runs) = (&plan.stages[number], limit_fan_in(runs, shares.fan_in, execution.spills, crew)?);
-    let passed_on = plan.stages.get(number + 1).map_or_else(|| plan.output.inputs(), Stage::inputs);
+    let (plan, stage) = (execution.plan, &execution.plan.stages[number]);
+    let checks = &plan.stages.get(number + 1).map_or_else(|| plan.output.inputs(), Stage::inputs);
+    let next = Passage { having: &stage.having, checks, sink: &|| execution.sink(number + 1) };
+    match &stage.reducer {
+        Reducer::Command(reducer) => streaming::reduce(execution, reducer, runs, next),
+        _ => merge(execution, stage, runs, next),
+    }
+}
+
+pub fn merge(execution: &Execution, stage: &Stage, runs: Vec<Run>, next: Passage) -> Result<Outcome> {
+    let Execution { plan, environment, crew, shares, .. } = execution;
+    let runs = limit_fan_in(runs, shares.fan_in, execution.spills, crew)?;
     // Each range starts by reading a block of each run on disk, which must be a small part of it.
     let on_disk = runs.iter().filter(|run| matches!(run, Run::Disk(_))).count() as u64;
     let ranges = key_ranges(&runs, stage, shares.range_bytes * (1 + on_disk / 4));
     let taken = AtomicUsize::new(0);
     let outcomes = crew.run(|| {
-        let (mut sink, evaluator, mut arena) = (execution.sink(number + 1), execution.evaluator(), Bump::new());
+        let (mut sink, evaluator, mut arena) = ((next.sink)(), execution.evaluator(), Bump::new());
+        let mut plugin = if let Reducer::Plugin(reducer) = &stage.reducer { Some(reducer.start()) } else { None };
         let (mut groups, mut rows) = (Vec::new(), 0);
         while let index = taken.fetch_add(1, Ordering::Relaxed)
             && let Some(range) = ranges.get(index)
@@ -42,13 +73,19 @@ pub fn run(execution: &Execution, number: usize, runs: Vec<Run>) -> Result<Outco
                 crew.check()?;
                 let records = merge.next(&arena)?;
                 is_last = records.is_none();
-                let mut frame = reduction.reduce(records.unwrap_or_default(), is_last, &evaluator, &arena)?;
-                for &condition in &stage.having {
-                    frame = frame.passing(checked(frame, condition)?);
-                }
-                passed_on.iter().try_for_each(|&node| checked(frame, node).map(drop))?;
-                rows += frame.rows as u64;
-                sink.add(frame)?;
+                let records = records.unwrap_or_default();
+                let frame = match &mut plugin {
+                    Some(plugin) => {
+                        let (records, marks) = plugin.mark(stage, records, &arena);
+                        plugin.reduce(
+                            reduction.reduce(records, is_last, &evaluator, &arena)?,
+                            marks,
+                            &environment.counts,
+                        )?
+                    }
+                    None => reduction.reduce(records, is_last, &evaluator, &arena)?,
+                };
+                rows += next.pass(frame, &mut *sink)?;
                 if is_last || sink.is_full() {
                     sink.end_unit(ticket, is_last)?;
                     ticket = ticket.next(false);

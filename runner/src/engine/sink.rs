@@ -2,12 +2,19 @@
 
 use crate::error::Result;
 use crate::expr::Frame;
+use crate::input::InputFile;
 use crate::output::PartWriter;
 use crate::shuffle::{Collector, Run};
 use crate::work::Ticket;
 
+/// Makes a thread's sink.
+pub type NewSink<'s> = dyn Fn() -> Box<dyn Sink + 's> + Sync + 's;
+
 /// Rows come in units, whose tickets give the order of all rows.
 pub trait Sink {
+    /// In the map phase, says which file the next unit is from.
+    fn start_file(&mut self, _file: &InputFile) {}
+
     fn start_unit(&mut self, _ticket: Ticket) {}
 
     /// No column that the sink reads has a fault.

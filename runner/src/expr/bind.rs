@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use bumpalo::Bump;
 use jiff::tz::TimeZone;
 
+use super::functions::Function;
 use super::program::Node;
 use super::syntax::{Ast, FieldPath, Form, MAX_DEPTH, Step};
 use super::{Arithmetic, Call, Constant, Environment, Evaluator, Firmness, NodeId, Op, Program, Signature, functions};
 use crate::job::{Span, did_you_mean};
+use crate::plugin::{Plugins, Role};
 use crate::value::{Column, Gap, NumberMarks, Type, Value};
 
 const MAX_NODES: usize = 20_000;
@@ -63,6 +65,7 @@ pub struct Binder {
     /// How the fields of each input spell numbers.
     pub marks: HashMap<NodeId, NumberMarks>,
     pub parameters: BTreeMap<String, NodeId>,
+    pub plugins: Plugins,
     /// Finds the node for an operation and its arguments, so that it is made once.
     made: HashMap<(String, Vec<NodeId>), NodeId>,
     /// The source of the expression being bound.
@@ -72,8 +75,8 @@ pub struct Binder {
 
 impl Binder {
     pub fn new(zone: TimeZone) -> Self {
-        let (program, marks, parameters, made) = Default::default();
-        Self { program, zone, marks, parameters, made, label: String::new(), nesting: 0 }
+        let (program, marks, parameters, plugins, made) = Default::default();
+        Self { program, zone, marks, parameters, plugins, made, label: String::new(), nesting: 0 }
     }
 
     pub fn signature(&self, node: NodeId) -> &Signature {
@@ -120,7 +123,12 @@ impl Binder {
 
     /// Refuses a name that is no function. `others` are further names to offer.
     pub fn check_function<'n>(&self, name: &str, others: impl Iterator<Item = &'n str>) -> Result<(), BindError> {
-        functions::find(name, others).map(drop)
+        if self.plugins.find(Role::Function, name).is_some() { Ok(()) } else { self.built_in(name, others).map(drop) }
+    }
+
+    fn built_in<'n>(&self, name: &str, others: impl Iterator<Item = &'n str>) -> Result<&'static Function, BindError> {
+        let found = functions::find(name, others.chain(self.plugins.names(Role::Function).map(|name| name as &str)));
+        found.map_err(|unknown| if self.plugins.is_incomplete { BindError::Reported } else { unknown })
     }
 
     pub fn constant(&mut self, value: Value) -> NodeId {
@@ -194,7 +202,10 @@ impl Binder {
 
     fn bind_form(&mut self, scope: &mut dyn Scope, source: &str, ast: &Ast) -> Bound {
         if let Form::Call(name) = &ast.form {
-            let function = functions::find(name, std::iter::empty())?;
+            if let Some(offer) = self.plugins.find(Role::Function, name).cloned() {
+                return offer.bind_call(&self.bind_all(scope, source, &ast.operands)?, self);
+            }
+            let function = self.built_in(name, std::iter::empty())?;
             let args = self.bind_all(scope, source, &ast.operands)?;
             return function.bind(self, scope, args);
         }

@@ -8,6 +8,7 @@ use jiff::civil::Date;
 
 use super::{Call, Constant, Kernel, Miss, NodeId, Op, Program};
 use crate::error::Result;
+use crate::plugin::{Counts, Culprit};
 use crate::value::{Column, Gap, Value, Values};
 
 /// Encoded keys to encoded rows.
@@ -18,6 +19,7 @@ pub type LookupTable = foldhash::HashMap<Box<[u8]>, Box<[u8]>>;
 pub struct Environment {
     pub date: Date,
     pub tables: Vec<LookupTable>,
+    pub counts: Counts,
 }
 
 /// One thread's copy of a program's kernels.
@@ -25,11 +27,18 @@ pub struct Evaluator<'p> {
     program: &'p Program,
     environment: &'p Environment,
     kernels: Vec<RefCell<Option<Box<dyn Kernel>>>>,
+    /// If so, how often a row is computed must not depend on the other rows of its batch.
+    counts_calls: bool,
+    /// After a failure, the row of the batch's first frame that caused it.
+    pub culprit: Culprit,
 }
 
 impl<'p> Evaluator<'p> {
     pub fn new(program: &'p Program, environment: &'p Environment) -> Self {
-        Self { program, environment, kernels: program.nodes.iter().map(|_| RefCell::default()).collect() }
+        let kernels = program.nodes.iter().map(|_| RefCell::default()).collect();
+        let counts_calls =
+            program.nodes.iter().any(|node| matches!(&node.op, Op::Kernel(kernel) if kernel.counts_calls()));
+        Self { program, environment, kernels, counts_calls, culprit: Culprit::default() }
     }
 
     pub fn frame<'a>(&'a self, rows: usize, arena: &'a Bump) -> &'a Frame<'a> {
@@ -89,6 +98,10 @@ impl<'a> Frame<'a> {
         })
     }
 
+    fn row_in_first_frame(&self, row: usize) -> usize {
+        self.parent.map_or(row, |(parent, rows)| parent.row_in_first_frame(rows[row] as usize))
+    }
+
     pub fn eval(&'a self, id: NodeId) -> Result<Column<'a>> {
         if let Some(column) = self.known(id) {
             return Ok(column);
@@ -113,8 +126,9 @@ impl<'a> Frame<'a> {
     fn compute(&'a self, id: NodeId) -> Result<Column<'a>> {
         let (node, environment) = (&self.evaluator.program[id], self.evaluator.environment);
         let repeat = |value| Column::repeat(value, self.rows, self.arena);
+        let (rows, arena, culprit) = (self.rows, self.arena, &self.evaluator.culprit);
         let call = || {
-            self.eval_all(&node.args).map(|args| Call { args, rows: self.rows, arena: self.arena, label: &node.label })
+            self.eval_all(&node.args).map(|args| Call { args, rows, arena, label: &node.label, environment, culprit })
         };
         Ok(match &node.op {
             Op::Input => unreachable!("the input `{}` was not supplied", node.label),
@@ -129,7 +143,8 @@ impl<'a> Frame<'a> {
             }
             Op::Kernel(kernel) => {
                 let call = call()?;
-                self.evaluator.kernels[id.0].borrow_mut().get_or_insert_with(|| kernel.fork()).run(&call)?
+                let outcome = self.evaluator.kernels[id.0].borrow_mut().get_or_insert_with(|| kernel.fork()).run(&call);
+                outcome.inspect_err(|_| culprit.set(culprit.get().map(|row| self.row_in_first_frame(row))))?
             }
             Op::Logic { decided_by } => self.logic(&node.args, *decided_by)?,
             Op::Case => Column::collect(&node.signature.kind, self.case(&node.args)?.into_iter(), self.arena),
@@ -150,7 +165,8 @@ impl<'a> Frame<'a> {
         if open.is_empty() {
             return Ok(());
         }
-        let column = if open.len() == self.rows { self } else { self.select(open) }.eval(node)?;
+        let is_whole = open.len() == self.rows && !self.evaluator.counts_calls;
+        let column = if is_whole { self } else { self.select(open) }.eval(node)?;
         let (still_open, mut count) = (self.arena.alloc_slice_copy(open), 0);
         for (index, &row) in open.iter().enumerate() {
             still_open[count] = row;

@@ -2,13 +2,20 @@
 
 use bumpalo::Bump;
 
+use super::Environment;
 use crate::error::Result;
+use crate::plugin::Culprit;
 use crate::value::{Builder, Column, Fault, Gap, Scalar, Values};
 
 pub trait Kernel: Send + Sync {
     fn run<'a>(&mut self, call: &Call<'a>) -> Result<Column<'a>>;
     /// A copy for one thread, which may keep caches and scratch space in it.
     fn fork(&self) -> Box<dyn Kernel>;
+
+    /// Whether running it twice on a row shows, as it does in a plugin's counters.
+    fn counts_calls(&self) -> bool {
+        false
+    }
 }
 
 /// A closure is a kernel that cannot fail the run.
@@ -31,6 +38,9 @@ pub struct Call<'a> {
     pub rows: usize,
     pub arena: &'a Bump,
     pub label: &'a str,
+    pub environment: &'a Environment,
+    /// A kernel that fails the run leaves the row here.
+    pub culprit: &'a Culprit,
 }
 
 /// Why a kernel has no result for a row.

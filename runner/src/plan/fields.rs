@@ -1,10 +1,13 @@
 //! A parser's section, and the fields that expressions ask it for.
 
+use std::any::Any;
+
 use super::{Context, Field, MapPlan};
 use crate::expr::syntax::FieldPath;
 use crate::expr::{BindError, Binder, Bound, NodeId, Place, Scope, Signature};
 use crate::job::{Section, did_you_mean, keys};
 use crate::parse::{self, Format, Settings};
+use crate::plugin::{CommandFormat, PluginFormat, Role};
 use crate::value::NumberMarks;
 
 pub struct Fields {
@@ -21,22 +24,18 @@ pub struct Fields {
 impl Fields {
     /// `preset` reads the input if the job has no such section.
     pub fn new(section: &Section, preset: Option<Box<dyn Format>>, context: &Context) -> Self {
-        let found = parse::find_kind(section.text("kind").map_or("lines", |kind| kind.value));
-        let kind = found.inspect_err(|message| section.error("kind", message)).ok();
-        kind.into_iter().for_each(|kind| section.check(&[keys::PARSER, kind.keys]));
-        let settings = Settings { trim: section.flag("trim").unwrap_or(true), zone: context.binder.zone.clone() };
-        let format = preset
-            .filter(|_| !section.exists())
-            .unwrap_or_else(|| (kind.unwrap_or(&parse::KINDS[0]).configure)(section, &settings));
+        let configured = preset.filter(|_| !section.exists()).or_else(|| configure(section, context));
+        let is_known = configured.is_some();
+        let format = configured.unwrap_or_else(|| parse::job_output(Vec::new()));
         let optional = section.texts("optional");
-        for (text, names) in optional.iter().zip(std::iter::repeat(format.names().filter(|_| kind.is_some()))) {
+        for (text, names) in optional.iter().zip(std::iter::repeat(format.names().filter(|_| is_known))) {
             if let Some(names) = names.filter(|names| !names.iter().any(|name| name == text.value)) {
                 text.error(format!("unknown field `{}`{}", text.value, did_you_mean(text.value, names)));
             }
         }
         Self {
             format,
-            is_known: kind.is_some(),
+            is_known,
             all_optional: section.flag("optional") == Some(true),
             optional: optional.iter().map(|text| text.value.into()).collect(),
             marks: number_marks(section),
@@ -76,6 +75,13 @@ impl Fields {
         Ok(node)
     }
 
+    /// The fields `key` and `value` of a command's lines, if the job uses both.
+    pub fn streamed_pair(&self) -> Option<[NodeId; 2]> {
+        (&*self.format as &dyn Any).downcast_ref::<CommandFormat>().filter(|format| format.has_key_and_value())?;
+        let node = |name| self.requested.iter().find(|(path, _)| path.to_string() == name).map(|(_, field)| field.node);
+        Some([node("key")?, node("value")?])
+    }
+
     pub fn into_map(self, explodes: Vec<(NodeId, NodeId)>, filters: Vec<NodeId>, checks: Vec<NodeId>) -> MapPlan {
         let fields = self.requested.into_iter().map(|(_, field)| field).collect();
         MapPlan { format: self.format, fields, places: self.places, explodes, filters, checks }
@@ -100,6 +106,24 @@ impl Scope for Fields {
             node
         }))
     }
+}
+
+/// `None` after a mistake that leaves the fields unknown.
+fn configure(section: &Section, context: &Context) -> Option<Box<dyn Format>> {
+    let (name, plugins) = (section.text("kind").map_or("lines", |kind| kind.value), &context.plugins);
+    if name == "command" {
+        return Some(Box::new(CommandFormat::of_mapper(section, plugins)));
+    }
+    if let Some(offer) = plugins.find(Role::Parser, name) {
+        return Some(Box::new(PluginFormat::configure(offer, section, plugins)?));
+    }
+    let Ok(kind) = parse::find_kind(name) else {
+        plugins.report_unknown(Role::Parser, name, section);
+        return None;
+    };
+    section.check(&[keys::PARSER, kind.keys]);
+    let settings = Settings { trim: section.flag("trim").unwrap_or(true), zone: context.binder.zone.clone() };
+    Some((kind.configure)(section, &settings))
 }
 
 fn number_marks(section: &Section) -> NumberMarks {

@@ -20,7 +20,7 @@ pub struct Row {
 }
 
 pub struct RowScope<'j> {
-    fields: Fields,
+    pub(super) fields: Fields,
     definitions: Vec<Definition<'j>>,
     pub(super) lookups: Vec<Lookup<'j>>,
     explodes: Vec<(NodeId, NodeId)>,

@@ -23,6 +23,9 @@ pub use record::{Record, Store};
 pub use reduction::{Groups, Reduction};
 
 use crate::expr::NodeId;
+use crate::output::OutputPlan;
+use crate::plan::MapPlan;
+use crate::plugin::{Command, PluginReducer};
 
 /// One trip through the shuffle.
 pub struct Stage {
@@ -57,6 +60,21 @@ pub enum Reducer {
     Rows,
     /// One row per group: an input for each cell of the first stream, and the folds of the others.
     Groups { totals: Vec<NodeId>, folds: Vec<Fold> },
+    /// As `Rows`, which the engine then shows to a plugin.
+    Plugin(PluginReducer),
+    /// As `Rows`, which the engine then feeds to one process for each part.
+    Command(Box<CommandReducer>),
+}
+
+pub struct CommandReducer {
+    pub command: Command,
+    /// How the sorted rows are written for it.
+    pub lines: OutputPlan,
+    /// How what it writes is read.
+    pub output: MapPlan,
+    /// Inputs that take the destination of those rows.
+    pub folder: Option<NodeId>,
+    pub part: Option<NodeId>,
 }
 
 impl Stage {
@@ -87,6 +105,6 @@ impl Stage {
 
     /// Whether one thread must see all of a group.
     pub fn needs_whole_groups(&self) -> bool {
-        !matches!((&self.reducer, &self.streams[0].keep), (Reducer::Rows, Keep::All(_)))
+        !matches!((&self.reducer, &self.streams[0].keep), (Reducer::Rows | Reducer::Command(_), Keep::All(_)))
     }
 }

@@ -11,6 +11,7 @@ mod url;
 
 use super::{BindError, Binder, Bound, Call, NodeId, Scope, Signature};
 use crate::job::did_you_mean;
+use crate::plan::AGGREGATES;
 use crate::value::{Column, Type};
 
 pub const GROUPS: [(&str, &[Function]); 8] = [
@@ -22,6 +23,23 @@ pub const GROUPS: [(&str, &[Function]); 8] = [
     ("Time", time::FUNCTIONS),
     ("Null", null::FUNCTIONS),
     ("Place", place::FUNCTIONS),
+];
+
+/// What SQL dialects call things, and what to write instead.
+const ELSEWHERE: &[(&[&str], &str)] = &[
+    (&["if", "iif"], "case when .. then .. else .. end"),
+    (&["concat"], "a || b"),
+    (&["substring"], "substr(..)"),
+    (&["ifnull", "nvl"], "coalesce(..)"),
+    (&["regexp_extract"], "extract(..)"),
+    (&["regexp_replace"], "regex_replace(..)"),
+    (&["regexp_like", "regexp_matches"], "matches(..)"),
+    (&["date_trunc"], "trunc(..)"),
+    (&["strftime", "date_format", "year", "month", "day", "hour"], "format_time(..)"),
+    (&["strptime", "to_timestamp"], "timestamp(..)"),
+    (&["to_date"], "date(..)"),
+    (&["len"], "length(..)"),
+    (&["int", "to_number"], "number(..)"),
 ];
 
 pub struct Function {
@@ -88,15 +106,26 @@ pub fn check_arity(usage: &str, given: usize) -> Result<(), BindError> {
     }
 }
 
+fn all() -> impl Iterator<Item = &'static Function> {
+    GROUPS.iter().flat_map(|(_, functions)| *functions)
+}
+
+pub fn names<'n>() -> impl Iterator<Item = &'n str> {
+    all().map(|function| name_in(function.usage))
+}
+
 pub(super) fn find<'n>(name: &str, others: impl Iterator<Item = &'n str>) -> Result<&'static Function, BindError> {
-    let all = || GROUPS.iter().flat_map(|(_, functions)| *functions);
-    all().find(|function| name_in(function.usage) == name).ok_or_else(|| {
-        format!(
-            "unknown function `{name}`{}",
-            did_you_mean(name, all().map(|function| name_in(function.usage) as &str).chain(others))
-        )
-        .into()
-    })
+    let unknown = || {
+        if AGGREGATES.iter().any(|aggregate| name_in(aggregate.usage) == name) {
+            return format!("`{name}` is an aggregate\nuse it in reduce.columns, with kind = \"aggregate\"").into();
+        }
+        let help = match ELSEWHERE.iter().find(|(names, _)| names.contains(&name)) {
+            Some((_, ours)) => format!("\nwrite {ours}"),
+            None => did_you_mean(name, names().chain(others)),
+        };
+        format!("unknown function `{name}`{help}").into()
+    };
+    all().find(|function| name_in(function.usage) == name).ok_or_else(unknown)
 }
 
 impl Function {

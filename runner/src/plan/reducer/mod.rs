@@ -1,5 +1,7 @@
 //! `[reduce]`. The short kinds are spelled out as aggregates or as a sort.
 
+mod external;
+
 use super::aggregates::{AGGREGATES, Grouping};
 use super::clauses::{self, ColumnScope, Named, Order, nodes};
 use super::partition::{self, Destination};
@@ -8,10 +10,11 @@ use super::stage;
 use crate::expr::functions::{check_arity, name_in};
 use crate::expr::syntax::{Ast, FieldPath, Form};
 use crate::expr::{Binder, Bound, NodeId, Scope};
-use crate::job::{Section, did_you_mean, keys};
+use crate::job::{Section, keys};
+use crate::plugin::Role;
 use crate::reduce::Stage;
 
-pub const REDUCERS: [(&str, &str); 10] = [
+pub const REDUCERS: [(&str, &str); 11] = [
     ("none", "Every row, in input order."),
     ("sort", "Every row, sorted by key."),
     ("distinct", "Each different row once, sorted by all its columns."),
@@ -22,13 +25,20 @@ pub const REDUCERS: [(&str, &str); 10] = [
     ("mean", "The key and the mean of each value."),
     ("top", "The first `limit` rows of each key, by `order_by`."),
     ("aggregate", "The key and `columns`, which are expressions over aggregates."),
+    ("command", "The lines that a Hadoop Streaming reducer writes, as `key` and `value`."),
 ];
+
+/// Stands for the name of any plugin's reducer.
+const PLUGIN: &str = "a plugin";
 
 /// The rows that the reducer gives.
 pub struct Reduced {
     pub stage: Option<Stage>,
     /// The key's come first.
     pub columns: Vec<Named>,
+    /// What is written if the job selects nothing.
+    #[allow(dead_code)]
+    pub written: Vec<Named>,
     pub key_count: usize,
     pub destination: Destination,
     pub totals_everything: bool,
@@ -36,7 +46,7 @@ pub struct Reduced {
 
 pub fn bind(root: &Section, row: &Row, scope: &mut RowScope, binder: &mut Binder) -> Reduced {
     let section = root.section("reduce");
-    let kind = checked_kind(&section, &root.section("map"), row);
+    let kind = checked_kind(&section, &root.section("map"), row, binder);
     let keys = nodes(&row.keys);
     let mut columns = [&row.keys[..], &row.values[..]].concat();
     if kind == "distinct" {
@@ -44,14 +54,30 @@ pub fn bind(root: &Section, row: &Row, scope: &mut RowScope, binder: &mut Binder
     }
     scope.prefers_columns = true;
     let orders = clauses::orders(&section.texts("order_by"), &keys, scope, binder);
-    let destination =
+    let mut destination =
         partition::bind(&root.section("partition"), &keys, !matches!(kind, "none" | "sort"), scope, binder);
     scope.prefers_columns = false;
 
     let group = [destination.nodes(), if kind == "distinct" { nodes(&columns) } else { keys.clone() }].concat();
     let having = section.texts("having");
+    let (mut key_count, mut streamed) = (row.keys.len(), scope.fields.streamed_pair());
     let stage = match kind {
         "none" => None,
+        "command" | PLUGIN => {
+            let sorting = stage::sorting(&group, &orders, None, &nodes(&columns), binder);
+            let bound = if kind == PLUGIN {
+                external::plugin(&section, row, binder)
+            } else {
+                let given = external::as_lines(&columns, streamed, binder);
+                let (reducer, pair) = external::command(&section, &given, &mut destination, binder);
+                (key_count, streamed) = (1, nodes(&pair).try_into().ok());
+                Some((reducer, pair))
+            };
+            bound.map(|(reducer, reduced)| {
+                columns = reduced;
+                Stage { reducer, having: clauses::conditions(&having, &mut ColumnScope(&columns), binder), ..sorting }
+            })
+        }
         "sort" | "top" => {
             let limit = (kind == "top").then(|| section.count("limit").unwrap_or(1));
             let having = clauses::conditions(&having, &mut ColumnScope(&columns), binder);
@@ -66,16 +92,34 @@ pub fn bind(root: &Section, row: &Row, scope: &mut RowScope, binder: &mut Binder
             Some(Stage { having, ..groups.grouping.into_stage(binder) })
         }
     };
-    let totals_everything = row.keys.is_empty() && !matches!(kind, "none" | "sort" | "top" | "distinct");
-    Reduced { stage, columns, key_count: row.keys.len(), destination, totals_everything }
+    let totals_everything =
+        row.keys.is_empty() && !matches!(kind, "none" | "sort" | "top" | "distinct" | "command" | PLUGIN);
+    let output = root.section("output");
+    let is_tabbed = [("format", "text"), ("separator", "\t")]
+        .iter()
+        .all(|(key, usual)| output.text(key).is_none_or(|text| text.value == *usual));
+    let written = external::as_lines(&columns, streamed.filter(|_| is_tabbed), binder);
+    if output.get("select").is_none() && output.get("order_by").is_none() {
+        columns.clone_from(&written);
+    }
+    Reduced { stage, columns, written, key_count, destination, totals_everything }
 }
 
-fn checked_kind<'j>(section: &Section<'j>, map: &Section, row: &Row) -> &'j str {
-    section.check(&[keys::REDUCE]);
+fn checked_kind<'j>(section: &Section<'j>, map: &Section, row: &Row, binder: &Binder) -> &'j str {
     let kind = section.text("kind").map_or("none", |kind| kind.value);
-    if !REDUCERS.iter().any(|(name, _)| *name == kind) {
-        section
-            .error("kind", format!("unknown reducer `{kind}`{}", did_you_mean(kind, REDUCERS.map(|(name, _)| name))));
+    if kind == "command" || binder.plugins.find(Role::Reducer, kind).is_some() {
+        if map.exists() && row.keys.is_empty() {
+            map.error("key", format!("the reducer `{kind}` needs a `key`"));
+        }
+        return if kind == "command" { kind } else { PLUGIN };
+    }
+    let is_built_in = REDUCERS.iter().any(|(name, _)| *name == kind);
+    if !is_built_in && binder.plugins.is_incomplete {
+        return PLUGIN;
+    }
+    section.check(&[keys::REDUCE]);
+    if !is_built_in {
+        binder.plugins.report_unknown(Role::Reducer, kind, section);
         return if section.get("columns").is_some() { "aggregate" } else { "count" };
     }
     let takes = |key: &str| match key {

@@ -1,0 +1,93 @@
+//! Reducers that a job brings, a plugin's or a command. Both are shown the rows of a plain sort.
+
+use crate::expr::{Binder, NodeId, Op, Signature, kernel};
+use crate::job::Section;
+use crate::job::keys::{self, Key};
+use crate::output::{Compression, FileFormat, Layout, OutputPlan};
+use crate::parse::bare_text;
+use crate::plan::clauses::{Named, nodes};
+use crate::plan::partition::Destination;
+use crate::plan::rows::Row;
+use crate::plan::{Field, MapPlan};
+use crate::plugin::{Command, CommandFormat, PluginReducer, Role};
+use crate::reduce::{CommandReducer, Reducer};
+use crate::value::{Column, Type};
+
+/// The keys of `[reduce]` that mrrun reads whatever the reducer is.
+fn own_keys() -> Vec<Key> {
+    let own = keys::REDUCE.iter().filter(|key| matches!(key.name, "kind" | "order_by" | "having"));
+    own.map(|key| Key { ..*key }).collect()
+}
+
+/// The reducer and its columns; `None` after a mistake.
+pub fn plugin(section: &Section, row: &Row, binder: &mut Binder) -> Option<(Reducer, Vec<Named>)> {
+    let offer = binder.plugins.find(Role::Reducer, section.text("kind")?.value)?.clone();
+    // A column whose expression is wrong must not hide the mistakes in the options.
+    let unknown = binder.null(Type::Text);
+    let columns = row.keys.iter().chain(&row.values).map(|column| (&*column.name, column.node.unwrap_or(unknown)));
+    let columns: Vec<_> = columns.collect();
+    let (reducer, added) =
+        PluginReducer::configure(&offer, (section, &own_keys()), (&columns, row.keys.len()), binder)?;
+    if let Some((name, _)) = added.iter().find(|(name, _)| row.keys.iter().any(|key| key.name == *name)) {
+        section
+            .error("kind", format!("the reducer adds a column `{name}`, and the key has one\nrename that with `as`"));
+    }
+    let added = added.into_iter().map(|(name, node)| Named { name, node: Some(node) });
+    Some((Reducer::Plugin(reducer), row.keys.iter().cloned().chain(added).collect()))
+}
+
+/// The reducer and its columns. `destination` becomes that of the lines that it writes.
+pub fn command(
+    section: &Section,
+    given: &[Named],
+    destination: &mut Destination,
+    binder: &mut Binder,
+) -> (Reducer, Vec<Named>) {
+    section.check(&[&own_keys(), &[Command::KEY]]);
+    let columns: Vec<_> = nodes(given).into_iter().filter_map(|node| binder.settled(node).ok()).collect();
+    let lines = OutputPlan {
+        layout: Layout {
+            format: FileFormat::Text,
+            separator: "\t".into(),
+            zone: binder.zone.clone(),
+            columns: columns.iter().map(|&node| (String::new(), binder.kind(node).clone())).collect(),
+        },
+        columns,
+        folder: destination.folder,
+        part: destination.part,
+        part_count: destination.count,
+        is_reduced: true,
+        compression: Compression::default(),
+        min_rows: 0,
+    };
+    let folder = destination.folder.map(|_| binder.input("the folder", Signature::of(Type::Text)));
+    let part = destination.part.map(|_| binder.input("the part", Signature::of(Type::Number)));
+    *destination = Destination { folder, part, ..*destination };
+
+    let pair = [("key", bare_text()), ("value", bare_text().or_null())];
+    let pair = pair.map(|(name, signature)| Named { name: name.into(), node: Some(binder.input(name, signature)) });
+    let fields = nodes(&pair).into_iter().map(|node| Field { node, is_optional: true }).collect();
+    let (places, explodes, filters, checks) = Default::default();
+    let output = MapPlan { format: Box::new(CommandFormat::of_reducer()), fields, places, explodes, filters, checks };
+    let command = Command::read(section, &binder.plugins);
+    (Reducer::Command(Box::new(CommandReducer { command, lines, output, folder, part })), pair.into())
+}
+
+/// The columns as tab-separated text has them. If they end in a command's key and value, those become
+/// its line again, which has no tab where the value is null.
+pub fn as_lines(columns: &[Named], pair: Option<[NodeId; 2]>, binder: &mut Binder) -> Vec<Named> {
+    let Some(pair) = pair.filter(|pair| nodes(columns).ends_with(pair)) else { return columns.into() };
+    let rejoin = kernel(|call| {
+        let (keys, values) = (call.texts(0), call.texts(1));
+        let lines = call.arena.alloc_slice_copy(keys);
+        for (row, line) in lines.iter_mut().enumerate().filter(|(row, _)| call.args[1].gap(*row).is_none()) {
+            let joined = call.arena.alloc_slice_fill_copy(line.len() + 1 + values[row].len(), b'\t');
+            joined[..line.len()].copy_from_slice(line);
+            joined[line.len() + 1..].copy_from_slice(values[row]);
+            *line = joined;
+        }
+        Column::of(lines, call.arena)
+    });
+    let line = binder.node("line", Op::Kernel(rejoin), &pair, Signature::of(Type::Text));
+    [&columns[..columns.len() - 2], &[Named { name: "line".into(), node: Some(line) }]].concat()
+}

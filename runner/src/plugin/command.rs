@@ -1,0 +1,154 @@
+//! `kind = "command"`: a Hadoop Streaming program as a job names it, and the lines that it writes.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::Plugins;
+use crate::error::Result;
+use crate::expr::Signature;
+use crate::expr::syntax::FieldPath;
+use crate::job::Section;
+use crate::job::keys::{self, Key, Shape, TEXTS, key, required};
+use crate::parse::{Batch, Format, Parsed, Parser, Rows, bare_text};
+use crate::value::Gap;
+
+/// Hadoop's block size, so that a file which one mapper read there is read by one here.
+const SPLIT_BYTES: u64 = 128 << 20;
+const KEY_AND_VALUE: [(&str, i64); 2] = [("key", 1), ("value", 2)];
+
+#[derive(Clone)]
+pub struct Command {
+    pub(super) program: PathBuf,
+    /// As the job has it.
+    pub(super) argv: Vec<String>,
+    pub(super) folder: PathBuf,
+}
+
+impl Command {
+    pub const KEY: Key = required("command", TEXTS, "The program and its arguments. No shell reads them.");
+
+    pub fn read(section: &Section, plugins: &Plugins) -> Self {
+        let argv: Vec<String> = section.texts("command").iter().map(|text| text.value.into()).collect();
+        let (name, folder) = (argv.first().map_or("", String::as_str), plugins.folder.clone());
+        if name.is_empty() && section.get("command").is_some() {
+            section.error("command", "`command` names no program");
+        }
+        // As in Hadoop, a script that comes with the job needs no `./`.
+        let own = Some(folder.join(name)).filter(|path| name.contains('/') || is_script(path));
+        let program = own.or_else(|| find_on_path(name, &folder)).unwrap_or_else(|| folder.join(name));
+        // An interpreter's upgrade is no reason to run every date again.
+        let script =
+            Some(program.clone()).filter(|path| !name.starts_with('/') && path.starts_with(&folder) || is_script(path));
+        let files = script.into_iter().chain(argv.iter().skip(1).map(|argument| folder.join(argument)));
+        plugins.used.lock().files.extend(files.filter(|path| path.is_file()));
+        Self { program, argv, folder }
+    }
+}
+
+fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"#!"
+}
+
+fn find_on_path(name: &str, job_folder: &Path) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH");
+    let folders = std::env::split_paths(folders.as_deref().unwrap_or(OsStr::new("/usr/bin:/bin")));
+    let can_run = |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    folders.map(|folder| job_folder.join(folder).join(name)).find(can_run)
+}
+
+/// Parses what a command wrote. The engine runs a mapper's command first.
+pub struct CommandFormat {
+    /// The command, and how many bytes of a file one process is given.
+    pub mapper: Option<(Command, u64)>,
+    /// Positions among the line's tab-separated fields; `None` for Hadoop's key and value.
+    fields: Option<Vec<(String, i64)>>,
+    requested: Vec<i64>,
+}
+
+impl CommandFormat {
+    /// Besides those of every parser.
+    pub const KEYS: &[Key] = &[
+        Command::KEY,
+        key("fields", Shape::Named(&Shape::Whole), "name = position, between tabs. Default: { key = 1, value = 2 }."),
+        key("split", Shape::Either(&Shape::Text, &Shape::Count), "Input for one process. Default: \"128MiB\"."),
+    ];
+
+    pub fn of_reducer() -> Self {
+        Self { mapper: None, fields: None, requested: KEY_AND_VALUE.map(|(_, position)| position).into() }
+    }
+
+    pub fn of_mapper(section: &Section, plugins: &Plugins) -> Self {
+        section.check(&[keys::PARSER, Self::KEYS]);
+        let size = |text: &str| text.parse::<bytesize::ByteSize>().map_or(0, |size| size.as_u64());
+        let split = section.count("split").or(section.text("split").map(|text| size(text.value)));
+        if split == Some(0) {
+            section.error("split", "`split` must be a size such as \"16MiB\"");
+        }
+        let mut fields = Vec::new();
+        for (name, item) in section.section("fields").entries() {
+            if item.whole() == Some(0) {
+                item.error("positions start at 1; negative ones count from the end");
+            }
+            fields.push((name.to_string(), item.whole().unwrap_or(1)));
+        }
+        let is_usual = fields.iter().all(|(name, position)| KEY_AND_VALUE.contains(&(name, *position)));
+        Self {
+            mapper: Some((Command::read(section, plugins), split.unwrap_or(SPLIT_BYTES))),
+            fields: (!is_usual).then_some(fields),
+            requested: Vec::new(),
+        }
+    }
+
+    pub fn has_key_and_value(&self) -> bool {
+        self.fields.is_none()
+    }
+
+    fn fields(&self) -> Vec<(String, i64)> {
+        self.fields.clone().unwrap_or_else(|| KEY_AND_VALUE.map(|(name, position)| (name.into(), position)).into())
+    }
+}
+
+impl Format for CommandFormat {
+    fn names(&self) -> Option<Vec<String>> {
+        Some(self.fields().into_iter().map(|(name, _)| name).collect())
+    }
+
+    fn request(&mut self, path: &FieldPath) -> Signature {
+        let field = self.fields().into_iter().find(|(name, _)| *name == path.to_string());
+        let (_, position) = field.expect("the plan asks for listed names only");
+        self.requested.push(position);
+        Signature { nullable: self.has_key_and_value() && position == 2, ..bare_text() }
+    }
+
+    fn absence(&self) -> String {
+        "the line has too few fields when split at tabs".into()
+    }
+
+    fn parser(&self) -> Box<dyn Parser + '_> {
+        Box::new(self)
+    }
+}
+
+impl Parser for &CommandFormat {
+    fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
+        let (mut pieces, is_tab) = (Vec::new(), |byte: &u8| *byte == b'\t');
+        Ok(Rows::collect(batch, |line, rows| {
+            pieces.clear();
+            pieces.extend(line.splitn(if self.has_key_and_value() { 2 } else { usize::MAX }, is_tab));
+            for (column, &position) in self.requested.iter().enumerate() {
+                let index = if position < 0 { pieces.len() as i64 + position } else { position - 1 };
+                match usize::try_from(index).ok().and_then(|index| pieces.get(index)) {
+                    Some(piece) => rows.set(column, piece),
+                    None if self.has_key_and_value() => rows.set_cell(column, Err(Gap::Null)),
+                    None => {}
+                }
+            }
+            rows.end_row();
+            Ok(())
+        }))
+    }
+}

@@ -1,0 +1,97 @@
+//! A library's parser, as the engine sees any other.
+
+use mrrun_sdk::abi;
+use mrrun_sdk::host::{Failure, Request};
+
+use super::session::{Rows, Session};
+use super::{Binding, Counts, Culprit, Offer, Plugins};
+use crate::error::Result;
+use crate::expr::Signature;
+use crate::expr::syntax::FieldPath;
+use crate::job::{Section, keys};
+use crate::parse::{Batch, Format, Parsed, Parser, bare_text};
+use crate::value::Gap;
+
+pub struct PluginFormat {
+    binding: Binding,
+    /// Indexes of declared columns.
+    requested: Vec<usize>,
+}
+
+impl PluginFormat {
+    pub fn configure(offer: &Offer, section: &Section, plugins: &Plugins) -> Option<Self> {
+        Some(Self {
+            binding: plugins.bind_section(offer, section, keys::PARSER, Request::default())?,
+            requested: vec![],
+        })
+    }
+
+    /// A parser that reports to a run. `is_utf8` says whether its records have been checked to be.
+    pub fn parser_in_run<'p>(
+        &'p self,
+        counts: &'p Counts,
+        culprit: &'p Culprit,
+        is_utf8: bool,
+    ) -> Box<dyn Parser + 'p> {
+        Box::new(PluginParser { format: self, session: self.binding.session(), run: Some((counts, culprit)), is_utf8 })
+    }
+
+    fn is_optional(&self, column: usize) -> bool {
+        self.binding.columns()[column].1 == abi::OPTIONAL_TEXT
+    }
+}
+
+impl Format for PluginFormat {
+    fn names(&self) -> Option<Vec<String>> {
+        Some(self.binding.columns().iter().map(|(name, _)| name.clone()).collect())
+    }
+
+    fn request(&mut self, path: &FieldPath) -> Signature {
+        let column = self.binding.columns().iter().position(|(name, _)| *name == path.to_string());
+        let column = column.expect("the plan asks for listed names only");
+        self.requested.push(column);
+        Signature { nullable: self.is_optional(column), ..bare_text() }
+    }
+
+    fn parser(&self) -> Box<dyn Parser + '_> {
+        Box::new(PluginParser { format: self, session: self.binding.session(), run: None, is_utf8: false })
+    }
+}
+
+struct PluginParser<'p> {
+    format: &'p PluginFormat,
+    session: Session,
+    run: Option<(&'p Counts, &'p Culprit)>,
+    is_utf8: bool,
+}
+
+impl PluginParser<'_> {
+    fn call<'a>(&mut self, batch: &Batch<'a>, counts: &Counts) -> Result<Parsed<'a>, Failure> {
+        let (format, records, arena) = (self.format, batch.records, batch.arena);
+        let cells = records.iter().map(|&record| Some(record));
+        let reply = self.session.call(Rows { cells, width: 1, marks: &[], is_utf8: self.is_utf8 }, counts, arena)?;
+        let columns = format.requested.iter().zip(batch.absent).map(|(&column, &absent)| {
+            reply.column(column, records, if format.is_optional(column) { Gap::Null } else { absent })
+        });
+        let origins = reply.returned.origins;
+        let one_each = origins.len() == records.len()
+            && origins.iter().zip(0..).fold(true, |is_same, (&origin, row)| is_same & (origin == row));
+        let rejected = reply.returned.rejected.iter().map(|(row, reason)| (*row as u32, &*arena.alloc_str(reason)));
+        Ok(Parsed {
+            columns: columns.collect::<Result<_, _>>()?,
+            records: (!one_each).then(|| &*arena.alloc_slice_copy(origins)),
+            rejected: rejected.collect(),
+        })
+    }
+}
+
+impl Parser for PluginParser<'_> {
+    fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
+        let unheard = (Counts::default(), Culprit::default());
+        let (counts, culprit) = self.run.unwrap_or((&unheard.0, &unheard.1));
+        self.call(batch, counts).map_err(|failure| {
+            culprit.set(Some(failure.row));
+            self.format.binding.failed(&failure.message)
+        })
+    }
+}

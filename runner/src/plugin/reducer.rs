@@ -1,0 +1,116 @@
+//! A library's reducer, which is shown the sorted rows of whole keys.
+
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
+use mrrun_sdk::abi::{FIRST_OF_KEY, LAST_OF_KEY};
+use mrrun_sdk::host::{Failure, Request};
+
+use super::session::{Rows, Session, typed};
+use super::{Binding, Counts, Offer};
+use crate::error::Result;
+use crate::expr::{Binder, Frame, NodeId, Signature};
+use crate::job::Section;
+use crate::job::keys::Key;
+use crate::reduce::{Record, Stage};
+use crate::value::{Column, Gap, Type, excerpt};
+
+pub struct PluginReducer {
+    binding: Binding,
+    /// The row's columns as text, the key's first.
+    inputs: Vec<NodeId>,
+    key_count: usize,
+    /// These take the text of the declared columns.
+    outputs: Vec<NodeId>,
+}
+
+impl PluginReducer {
+    /// Also returns the columns that it adds to the key. `own` are the section's keys that are not options.
+    pub fn configure(
+        offer: &Offer,
+        (section, own): (&Section, &[Key]),
+        (columns, key_count): (&[(&str, NodeId)], usize),
+        binder: &mut Binder,
+    ) -> Option<(Self, Vec<(String, NodeId)>)> {
+        let (names, nodes): (Vec<_>, Vec<_>) = columns.iter().copied().unzip();
+        let request = Request { inputs: names, key_count, ..Request::default() };
+        let binding = binder.plugins.bind_section(offer, section, own, request)?;
+        let (inputs, mut outputs, mut added) = (binder.convert_all(&nodes, &Type::Text).ok()?, Vec::new(), Vec::new());
+        for (name, declared) in binding.columns() {
+            let text = binder.input(name, Signature::piece_of_text().or_null());
+            outputs.push(text);
+            added.push((name.clone(), typed(text, *declared, binder).ok()?));
+        }
+        Some((Self { binding, inputs, key_count, outputs }, added))
+    }
+
+    /// For one thread.
+    pub fn start(&self) -> Reducing<'_> {
+        Reducing { reducer: self, session: self.binding.session(), held: None, is_in_key: false }
+    }
+}
+
+pub struct Reducing<'r> {
+    reducer: &'r PluginReducer,
+    session: Session,
+    /// The key and payload of a batch's last record, which waits until the next shows whether it ends its key.
+    held: Option<(Vec<u8>, Vec<u8>)>,
+    is_in_key: bool,
+}
+
+impl Reducing<'_> {
+    /// The records that can be reduced now, and their marks. A range's last call has no more `records`.
+    pub fn mark<'a>(&mut self, stage: &Stage, records: &[Record<'a>], arena: &'a Bump) -> (&'a [Record<'a>], &'a [u8]) {
+        let mut all = ArenaVec::with_capacity_in(records.len() + 1, arena);
+        let keep = |bytes: &[u8]| &*arena.alloc_slice_copy(bytes);
+        all.extend(self.held.take().map(|(key, payload)| Record { key: keep(&key), payload: keep(&payload) }));
+        all.extend_from_slice_copy(records);
+        let groups = arena.alloc_slice_fill_iter(all.iter().map(|record| stage.group_of(record.key)));
+        self.held = records.last().and_then(|_| all.pop()).map(|last| (last.key.into(), last.payload.into()));
+        let marks = arena.alloc_slice_fill_with(all.len(), |row| {
+            let first = if self.is_in_key { 0 } else { FIRST_OF_KEY };
+            self.is_in_key = groups.get(row + 1) == Some(&groups[row]);
+            first | if self.is_in_key { 0 } else { LAST_OF_KEY }
+        });
+        (all.into_bump_slice(), marks)
+    }
+
+    /// Each row that comes back has the key and destination of the row at which it was given.
+    pub fn reduce<'a>(&mut self, rows: &'a Frame<'a>, marks: &[u8], counts: &Counts) -> Result<&'a Frame<'a>> {
+        let PluginReducer { binding, inputs, key_count, .. } = self.reducer;
+        let columns = rows.eval_all(inputs)?;
+        self.call(rows, columns, marks, counts).map_err(|Failure { row, message }| {
+            let shown = |columns: &[Column<'a>]| {
+                let cells = columns.iter().filter_map(|column| column.slice::<&[u8]>(rows.arena).get(row).copied());
+                excerpt(&cells.collect::<Vec<_>>().join(&b", "[..]), 200)
+            };
+            let (key, values) = columns.split_at(*key_count);
+            binding.failed(&format!("{message} (at the key '{}', in the row '{}')", shown(key), shown(values)))
+        })
+    }
+
+    fn call<'a>(
+        &mut self,
+        rows: &'a Frame<'a>,
+        columns: &[Column<'a>],
+        marks: &[u8],
+        counts: &Counts,
+    ) -> Result<&'a Frame<'a>, Failure> {
+        let (arena, width) = (rows.arena, columns.len());
+        let cells = arena.alloc_slice_fill_copy(rows.rows * width, None);
+        for (index, column) in columns.iter().enumerate() {
+            for (row, &text) in column.slice::<&[u8]>(arena).iter().enumerate() {
+                cells[row * width + index] = column.gap(row).is_none().then_some(text);
+            }
+        }
+        let reply =
+            self.session.call(Rows { cells: cells.iter().copied(), width, marks, is_utf8: false }, counts, arena)?;
+        if let Some((row, message)) = reply.returned.rejected.first().cloned() {
+            return Err(Failure { row, message });
+        }
+        let reduced = rows.select(arena.alloc_slice_copy(reply.returned.origins));
+        for (index, &output) in self.reducer.outputs.iter().enumerate() {
+            reduced.set(output, reply.column(index, columns[0].slice(arena), Gap::Null)?);
+        }
+        Ok(reduced)
+    }
+}

@@ -1,0 +1,196 @@
+//! What the three roles share: binding an offer to a job, and calling it on one thread.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+use mrrun_sdk::abi;
+use mrrun_sdk::host::{self, Failure, Instance, Refusal, Request, Returned, resolve};
+use serde_json::Value as Json;
+use toml::de::DeValue;
+
+use super::{Counts, Offer, Plugins};
+use crate::error::Error;
+use crate::expr::{Binder, Bound, NodeId};
+use crate::job::Section;
+use crate::job::keys::{Key, Shape, key};
+use crate::output::report::FRAMEWORK;
+use crate::value::{Column, Gap, NumberMarks, Type, Values};
+
+/// The row of the batch at which a plugin failed, for the caller to put a file and line to.
+pub type Culprit = Cell<Option<usize>>;
+
+/// An offer as one job has set it up.
+#[derive(Clone)]
+pub struct Binding {
+    /// Names it in messages.
+    subject: Arc<str>,
+    bound: Arc<host::Binding>,
+}
+
+impl Plugins {
+    pub(super) fn bind(&self, offer: &Offer, request: Request) -> Result<Binding, Refusal> {
+        let request = Request { folder: self.folder.as_os_str().as_bytes(), ..request };
+        let refusal = |option, problem: String| Refusal {
+            option,
+            message: format!("the {} `{}`: {problem}", offer.role, offer.name),
+        };
+        // SAFETY: loading checked the table, and plugins are trusted code.
+        let bound = unsafe { host::Binding::new(offer.table, &request) };
+        let bound = bound.map_err(|refused| refusal(refused.option, refused.message))?;
+        let host::Declarations { columns, counters, .. } = &bound.declared;
+        for (index, (name, kind)) in columns.iter().enumerate() {
+            if *kind > abi::OPTIONAL_TEXT || columns[..index].iter().any(|(earlier, _)| earlier == name) {
+                return Err(refusal(String::new(), format!("it declares `{name}` twice, or with an unknown type")));
+            }
+        }
+        if counters.iter().any(|(group, _)| group == FRAMEWORK) {
+            return Err(refusal(String::new(), format!("the group `{FRAMEWORK}` is for mrrun's own counters")));
+        }
+        let values = request
+            .options
+            .iter()
+            .flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), |items| items));
+        let mut used = self.used.lock();
+        used.tables
+            .extend(values.filter_map(|value| Some(self.folder.join(value.as_str()?))).filter(|path| path.is_file()));
+        used.counters.extend_from_slice(counters);
+        Ok(Binding { subject: offer.to_string().into(), bound })
+    }
+
+    /// Binds with the section's keys as options, less those that are only mrrun's `own`.
+    pub(super) fn bind_section(
+        &self,
+        offer: &Offer,
+        section: &Section,
+        own: &[Key],
+        request: Request,
+    ) -> Option<Binding> {
+        let is_option = |name: &str| match &offer.options {
+            Some(names) => names.contains(&name),
+            None => !own.iter().any(|key| key.name == name),
+        };
+        if let Some(names) = &offer.options {
+            section.check(&[&names.iter().map(|name| key(name, Shape::Any, "")).collect::<Vec<_>>(), own]);
+        }
+        let options = section.entries().filter(|(name, _)| is_option(name));
+        let options = options.map(|(name, item)| (name.into(), to_json(item.toml()))).collect();
+        let report = |Refusal { option, message }| {
+            section.error(if section.get(&option).is_some() { &option } else { "kind" }, message)
+        };
+        self.bind(offer, Request { options, ..request }).map_err(report).ok()
+    }
+}
+
+fn to_json(value: &DeValue) -> Json {
+    match value {
+        DeValue::String(text) => (**text).into(),
+        DeValue::Integer(whole) => i64::from_str_radix(whole.as_str(), whole.radix()).ok().into(),
+        DeValue::Float(float) => float.as_str().parse::<f64>().ok().into(),
+        DeValue::Boolean(truth) => (*truth).into(),
+        DeValue::Datetime(time) => time.to_string().into(),
+        DeValue::Array(items) => items.iter().map(|item| to_json(item.get_ref())).collect(),
+        DeValue::Table(table) => {
+            table.iter().map(|(name, item)| (&**name.get_ref(), to_json(item.get_ref()))).collect()
+        }
+    }
+}
+
+/// Reads a plugin's text as the type that it declared.
+pub(super) fn typed(text: NodeId, declared: u32, binder: &mut Binder) -> Bound {
+    let kind = match declared {
+        abi::NUMBER => Type::Number,
+        abi::BOOL => Type::Bool,
+        abi::TIME => Type::Time,
+        abi::DATE => Type::Date,
+        _ => return Ok(text),
+    };
+    binder.marks.insert(text, NumberMarks::default());
+    binder.convert(text, &kind)
+}
+
+impl Binding {
+    pub(super) fn columns(&self) -> &[(String, u32)] {
+        &self.bound.declared.columns
+    }
+
+    pub(super) fn session(&self) -> Session {
+        Session { binding: self.clone(), instance: None }
+    }
+
+    pub(super) fn failed(&self, problem: &str) -> Error {
+        Error::Failed(format!("{} failed: {problem}", self.subject))
+    }
+}
+
+/// One thread's state in a plugin, opened when it is first needed.
+pub(super) struct Session {
+    pub binding: Binding,
+    instance: Option<Instance>,
+}
+
+/// The rows of one call.
+pub(super) struct Rows<'r, C> {
+    /// Row after row.
+    pub cells: C,
+    pub width: usize,
+    pub marks: &'r [u8],
+    /// Only records that `input` has checked may claim this.
+    pub is_utf8: bool,
+}
+
+/// What a call gave, with its own text moved to the batch's arena.
+pub(super) struct Reply<'s, 'a> {
+    pub returned: Returned<'s>,
+    width: usize,
+    text: &'a [u8],
+    arena: &'a Bump,
+}
+
+impl Session {
+    #[inline]
+    pub fn call<'a, 'c>(
+        &mut self,
+        rows: Rows<impl Iterator<Item = Option<&'c [u8]>>>,
+        counts: &Counts,
+        arena: &'a Bump,
+    ) -> Result<Reply<'_, 'a>, Failure> {
+        let (bound, failure) = (&self.binding.bound, |message| Failure { row: 0, message });
+        if self.instance.is_none() {
+            self.instance = bound.open();
+        }
+        let instance = self.instance.as_mut().ok_or_else(|| failure("it cannot make its state for a thread".into()))?;
+        // SAFETY: see `Rows::is_utf8`.
+        let returned = unsafe { instance.run(rows.cells, rows.width, rows.marks, rows.is_utf8) }?;
+        for (counter, &amount) in
+            bound.declared.counters.iter().zip(returned.counts).filter(|(_, amount)| **amount != 0)
+        {
+            counts.add(counter.clone(), amount.into()).map_err(|error| failure(error.to_string()))?;
+        }
+        Ok(Reply { text: arena.alloc_slice_copy(returned.text), returned, width: bound.declared.columns.len(), arena })
+    }
+}
+
+impl<'a> Reply<'_, 'a> {
+    /// `sources` has each input row's first cell, and `missing` stands where there is no value.
+    pub fn column(&self, index: usize, sources: &[&'a [u8]], missing: Gap<'a>) -> Result<Column<'a>, Failure> {
+        let Returned { origins, spans, .. } = self.returned;
+        let (texts, mut gaps) = (self.arena.alloc_slice_fill_copy(origins.len(), &[][..]), None);
+        for (row, ((text, &origin), spans)) in
+            texts.iter_mut().zip(origins).zip(spans.chunks_exact(self.width)).enumerate()
+        {
+            match resolve(spans[index], sources[origin as usize], self.text) {
+                Ok(Some(value)) => *text = value,
+                Ok(None) => {
+                    gaps.get_or_insert_with(|| self.arena.alloc_slice_fill_copy(origins.len(), None))[row] =
+                        Some(missing)
+                }
+                Err(message) => return Err(Failure { row: origin as usize, message }),
+            }
+        }
+        Ok(Column { values: Values::Text(texts), gaps: gaps.map(|gaps| &*gaps) })
+    }
+}

@@ -1,0 +1,203 @@
+//! Hadoop Streaming programs.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::Sandbox;
+
+const PAIR: &str = "[map]\nkey = 'key'\nvalue = 'value'";
+
+fn command(section: &str, script: &str) -> String {
+    format!("[{section}]\nkind = 'command'\ncommand = {}\n", json!(["sh", "-c", script]))
+}
+
+fn mapper(script: &str, rest: &str, inputs: &[&str]) -> Sandbox {
+    Sandbox::with_job(&(command("parser", script) + rest), inputs)
+}
+
+fn reducer(script: &str, rest: &str, inputs: &[&str]) -> Sandbox {
+    Sandbox::with_job(&format!("[map]\nkey = 'line'\n{}{rest}", command("reduce", script)), inputs)
+}
+
+#[test]
+fn lines_come_back_as_they_were_written() {
+    let input = ["c\t1\t2\nb\r\na\t\n\n\td"];
+    assert_eq!(mapper("cat; echo", PAIR, &input).run().text(), "c\t1\t2\nb\na\t\n\td\n\n");
+    let sorted = mapper("cat", &format!("{PAIR}\n{}", command("reduce", "cat")), &input);
+    assert_eq!(sorted.run().text(), "\td\na\t\nb\nc\t1\t2\n");
+    let json = mapper("cat", &format!("{PAIR}\n[output]\nformat = 'jsonl'"), &["a\tb\tc\nd\n"]);
+    assert_eq!(json.run().text(), "{\"key\":\"a\",\"value\":\"b\\tc\"}\n{\"key\":\"d\",\"value\":null}\n");
+}
+
+#[test]
+fn a_mapper_gets_one_split_of_one_file() {
+    let script = "echo ${mapreduce_map_input_file##*/} $mapreduce_task_partition $mapreduce_task_ismap $(cat)";
+    let published =
+        mapper(script, "split = 4\n[map]\nkey = 'key'\nvalue = 'file_name()'", &["a\nb\nc\n", "", "d\n"]).run();
+    assert_eq!(published.text(), "0.txt 0 true a b\t0.txt\n0.txt 1 true c\t0.txt\n2.txt 2 true d\t2.txt\n");
+    assert_eq!(published.counters["Map-Reduce Framework"]["MAP_INPUT_RECORDS"], 4);
+}
+
+#[test]
+fn every_record_is_accounted_for() {
+    let rest =
+        "split = 6\nfields = { name = 1, size = -1 }\n[map]\nwhere = \"name <> 'w'\"\nkey = 'name'\nvalue = 'size + 1'
+[bad_records]\nmax = 2";
+    let sandbox = mapper("sed /drop/d", rest, &[]);
+    sandbox.write("in/0.txt", b"a\t-\t1\nb\tx\n\nw\t1\ndrop\n\xff\nc\t2\n");
+    insta::assert_snapshot!(sandbox.run());
+}
+
+#[test]
+fn a_reducer_gets_one_part_in_order() {
+    let rest = "order_by = 'number(n) desc'\nhaving = \"key <> 'x'\"\n[partition]\ncount = 3\nrules = { prefix = 'b', to = 2 }\ndefault = 0";
+    let reduce = command("reduce", "echo x; printf '%s\\t' $mapreduce_task_partition; tr '\\n\\t' ' ='");
+    let job = format!(
+        "[parser]\nkind = 'delimited'\nfields = {{ k = 1, n = 2 }}\n[map]\nkey = 'k'\nvalue = 'n'\n{reduce}{rest}"
+    );
+    let published = Sandbox::with_job(&job, &["c 1\na 9\nb 5\na 10\n"]).run();
+    assert_eq!(published.parts.values().collect::<Vec<_>>(), ["0\ta=10 a=9 c=1 \n", "1\t\n", "2\tb=5 \n"]);
+    let framework = &published.counters["Map-Reduce Framework"];
+    assert_eq!([&framework["REDUCE_INPUT_GROUPS"], &framework["REDUCE_OUTPUT_RECORDS"]], [3, 3]);
+}
+
+#[test]
+fn a_reducers_lines_keep_their_folder_and_can_be_ordered() {
+    let rest = "[partition]\nfolders = 'length(line) as size'\n[output]\norder_by = 'key desc'\nlimit = 2";
+    let published = reducer("uniq | sed 's/$/\t1/'", rest, &["a\nbb\nc\na\nb\nc\n"]).run();
+    assert_eq!(
+        [&published.parts["size=1/part-r-00000"], &published.parts["size=2/part-r-00000"]],
+        ["c\t1\nb\t1\n", "bb\t1\n"]
+    );
+}
+
+#[test]
+fn a_lookup_table_can_come_from_a_command() {
+    let job = "[[lookup]]\nname = 't'\nglob = 'table'\nparser = { kind = 'command', command = ['tr', '=', \"\\t\"] }
+key = 'key'\non = 'line'\n[map]\nkey = 't.value'";
+    let sandbox = Sandbox::with_job(job, &["b\na\n"]);
+    sandbox.write("table", "a=1\nb=2\n");
+    assert_eq!(sandbox.run().text(), "2\n1\n");
+}
+
+#[test]
+fn counters_add_up_across_processes() {
+    let script = "printf 'noise\\nreporter:status:x\\nreporter:counter:G,a b,2\\r\\nreporter:counter:G,c,x\\nreporter:counter:G,d,-1' >&2; cat";
+    let job = format!("{PAIR}\n[[counter]]\ngroup = 'G'\nname = 'd'\nadd = 10\n{}", command("reduce", script));
+    assert_eq!(mapper(script, &job, &["a\n", "b\n"]).run().counters["G"], json!({"a b": 6, "d": 17}));
+    let flood = "awk 'BEGIN { for (i = 0; i <= 10000; i++) print \"reporter:counter:G,\" i \",1\" }' >&2";
+    mapper(flood, PAIR, &["a\n"]).mrrun(&["job.toml"]).exits(1).says(&["more than 10000 counters"]);
+}
+
+#[test]
+fn full_pipes_do_not_block() {
+    let input = "0123456789\n".repeat(40_000);
+    for (script, lines) in [
+        ("yes | head -n 100000 >&2; yes | head -n 100000; cat", 140_000),
+        ("tee /dev/stderr", 40_000),
+        ("head -n 1", 1),
+        ("exec >&- 2>&-; cat > /dev/null", 0),
+    ] {
+        for sandbox in [mapper(script, PAIR, &[&input]), reducer(script, "", &[&input])] {
+            sandbox.mrrun(&["job.toml"]).exits(0);
+            assert_eq!(sandbox.published("out").text().lines().count(), lines, "{script}");
+        }
+    }
+}
+
+#[test]
+fn processes_run_side_by_side() {
+    let meet =
+        "touch $mapreduce_task_partition; for _ in $(seq 500); do test -e 0 -a -e 1 && exit; sleep 0.02; done; exit 1";
+    for sandbox in [mapper(meet, PAIR, &["a\n", "b\n"]), reducer(meet, "[partition]\ncount = 2", &["a\n"])] {
+        sandbox.mrrun(&["job.toml", "--threads", "2"]).exits(0);
+    }
+}
+
+#[test]
+fn many_processes_fit_a_low_limit_on_open_files() {
+    let sandbox = mapper("sleep 0.02; cat", PAIR, &["a\n"; 30]);
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "ulimit -n 64; exec \"$0\" job.toml --threads 32 --quiet", env!("CARGO_BIN_EXE_mrrun")]);
+    assert!(shell.current_dir(sandbox.path("")).status().unwrap().success());
+    assert_eq!(sandbox.published("out").text(), "a\n".repeat(30));
+}
+
+#[test]
+fn a_failure_shows_its_status_and_last_words() {
+    let script = "seq 5000 >&2; cat; exit 7";
+    let ran = mapper(script, PAIR, &["a\n"]).fails(1).says(&["status 7, as the mapper of $ROOT/in/0.txt", "  | 5000"]);
+    assert!(!ran.stderr.contains("| 1000\n"));
+    reducer("kill -9 $$", "", &["a\n"]).fails(1).says(&["killed by signal 9, as the reducer of part 0"]);
+    reducer("printf '\\377\\n'", "", &["a\n"]).fails(1).says(&["the reducer's command wrote a bad line"]);
+}
+
+#[test]
+fn a_program_is_found_in_the_jobs_folder_and_no_shell_reads_its_arguments() {
+    let sandbox =
+        Sandbox::with_job("[map]\nkey = 'line'\n[reduce]\nkind = 'command'\ncommand = ['mine', '$HOME *']", &["a\n"]);
+    sandbox.fails(1).says(&["cannot start `mine`", "on PATH"]);
+    sandbox.write("mine", "#!/bin/sh\necho \"$1\"; cat in/0.txt\n");
+    sandbox.fails(1).says(&["make it an executable"]);
+    std::fs::set_permissions(sandbox.path("mine"), PermissionsExt::from_mode(0o755)).unwrap();
+    Sandbox::new().mrrun(&[sandbox.path("job.toml").to_str().unwrap()]).exits(0);
+    assert_eq!(sandbox.published("out").text(), "$HOME *\na\n");
+}
+
+#[track_caller]
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    loop {
+        match attempt() {
+            Some(value) => return value,
+            None => assert!(Instant::now() < deadline, "it did not happen in time"),
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The command has written the numbers of its processes to `pids`.
+fn started(sandbox: &Sandbox) -> String {
+    eventually(|| std::fs::read_to_string(sandbox.path("pids")).ok().filter(|text| text.ends_with('\n')))
+}
+
+#[track_caller]
+fn assert_ended(pids: &str) {
+    for pid in pids.split_whitespace() {
+        eventually(|| {
+            std::fs::read_to_string(format!("/proc/{pid}/stat"))
+                .map_or(true, |stat| stat.contains(") Z "))
+                .then_some(())
+        });
+    }
+}
+
+#[test]
+fn no_process_outlives_a_signal() {
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
+        let sandbox = mapper("trap '' INT TERM; sleep 60 & echo $$ $! > pids; wait", PAIR, &["a\n"]);
+        let mut run = sandbox.command(&["job.toml"]).stderr(Stdio::null()).spawn().unwrap();
+        let pids = started(&sandbox);
+        kill_process(Pid::from_child(&run), signal).unwrap();
+        assert!(!run.wait().unwrap().success() && !sandbox.path("out").exists());
+        assert_ended(&pids);
+    }
+}
+
+#[test]
+fn no_process_outlives_its_run() {
+    let finished = mapper("sleep 60 & echo $! > pids; cat", PAIR, &["a\n"]);
+    finished.mrrun(&["job.toml"]).exits(0);
+    assert_eq!(finished.published("out").text(), "a\n");
+    assert_ended(&started(&finished));
+
+    let script =
+        "if grep -q a; then echo $$ > pids; sleep 60; else until test -s pids; do sleep 0.01; done; exit 3; fi";
+    let failed = mapper(script, PAIR, &["a\n", "b\n"]);
+    failed.mrrun(&["job.toml", "--threads", "2"]).exits(1).says(&["status 3"]);
+    assert_ended(&started(&failed));
+}
