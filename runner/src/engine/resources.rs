@@ -75,7 +75,7 @@ impl Resources {
         let working = WORKING_BYTES + plan.output.compression.working_bytes();
         let worthwhile = (input_bytes as usize / (self.block_bytes / 8).max(1)).saturating_add(1);
         let threads = self.threads.min(worthwhile).min(available / (2 * working)).max(1);
-        let output = (available / 8).min(threads * 16 * MIB);
+        let output = (available / 8).min(threads * 64 * MIB);
         let per_thread = (available - output) / threads;
         let collector = (per_thread.saturating_sub(working) / plan.stages.len().max(1)).max(MIB);
         Shares {

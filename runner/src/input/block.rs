@@ -7,6 +7,7 @@ use encoding_rs::Encoding;
 
 use super::ReadSettings;
 use super::decode::decode_lines;
+use super::framing::{MixedLineEnds, unify_line_ends};
 use super::source::Stretch;
 use crate::parse::{Frames, count_lines, offset_in};
 use crate::simd::{Isa, WINDOW, vectorized};
@@ -43,7 +44,9 @@ pub(super) struct Overlong {
 /// Memory that one thread reuses from block to block.
 #[derive(Default)]
 pub struct Scratch {
-    decoded: Vec<u8>,
+    /// A block's text and records, where they differ from what was read.
+    text: Vec<u8>,
+    records: Vec<Range<u32>>,
     line_ends: Vec<u32>,
 }
 
@@ -80,15 +83,18 @@ enum Bounds<'b> {
 
 impl<'b> Records<'b> {
     pub fn new(block: &'b Block, settings: &'b ReadSettings, scratch: &'b mut Scratch) -> Self {
-        let text = match block.encoding.filter(|_| block.undecoded) {
-            Some(encoding) => {
-                decode_lines(encoding, &block.bytes, &mut scratch.decoded);
-                &scratch.decoded
-            }
-            None => &block.bytes,
-        };
-        let (bounds, lines, skipped, may_have_blanks) = match &block.frames {
-            Some((frames, lines)) => (Bounds::Framed(&frames.records), *lines, frames.skipped, true),
+        let (mut text, mut framed) = (&block.bytes, block.frames.as_ref().map(|(frames, _)| &frames.records));
+        if let Some(encoding) = block.encoding.filter(|_| block.undecoded) {
+            decode_lines(encoding, text, &mut scratch.text);
+            text = &scratch.text;
+        } else if let Some((Frames { records, context: Some(context), .. }, _)) = &block.frames
+            && context.is::<MixedLineEnds>()
+        {
+            unify_line_ends(text, records, &mut scratch.text, &mut scratch.records);
+            (text, framed) = (&scratch.text, Some(&scratch.records));
+        }
+        let (bounds, lines, skipped, may_have_blanks) = match block.frames.as_ref().zip(framed) {
+            Some(((frames, lines), records)) => (Bounds::Framed(records), *lines, frames.skipped, true),
             None => {
                 let LineEnds { count, has_returns, may_have_blanks } =
                     vectorized!(|isa| find_line_ends(isa, text, &mut scratch.line_ends));

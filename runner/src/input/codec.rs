@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use encoding_rs::Encoding;
+
 pub type Reader = Box<dyn Read + Send>;
 type Buffered = BufReader<Reader>;
 
@@ -78,6 +80,13 @@ impl Codec {
                 Err(format!("the {} file is empty or cut off", codec.name))
             }
             Some(codec) if codec.signatures.is_empty() => Ok(Some(codec)),
+            // A download may have been unpacked and kept its name, but then it is text.
+            Some(codec)
+                if Encoding::for_bom(head).is_none()
+                    && head.iter().take(512).any(|byte| matches!(byte, 0..=0x08 | 0x0e..=0x1a)) =>
+            {
+                Err(format!("the {} file is damaged at its start", codec.name))
+            }
             _ if head.starts_with(b"PK\x03\x04") => {
                 Err("this is a zip archive or a spreadsheet; unpack it, or save it as text".into())
             }

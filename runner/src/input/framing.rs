@@ -1,5 +1,8 @@
 //! The framers that no format owns: lines, and lines grouped by `record_start`.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use regex::bytes::Regex;
 
 use super::ReadSettings;
@@ -21,6 +24,26 @@ impl Framer for WholeLines {
 /// `record_start` sees this much of a line.
 const DECIDING_BYTES: usize = 64 << 10;
 
+/// Marks a block whose records may have line ends other than LF inside them.
+pub struct MixedLineEnds;
+
+/// Copies a block with every line end as LF, so that a log gives the same records wherever it was saved.
+pub fn unify_line_ends(text: &[u8], records: &[Range<u32>], copy: &mut Vec<u8>, moved: &mut Vec<Range<u32>>) {
+    let mut copied = 0;
+    copy.clear();
+    let mut copy_to = |end: u32| {
+        let mut rest = &text[std::mem::replace(&mut copied, end) as usize..end as usize];
+        while let Some((length, step)) = first_line(rest) {
+            copy.extend_from_slice(&rest[..length]);
+            copy.push(b'\n');
+            rest = &rest[step..];
+        }
+        copy.extend_from_slice(rest);
+        copy.len() as u32
+    };
+    *moved = records.iter().map(|record| copy_to(record.start)..copy_to(record.end)).collect();
+}
+
 /// A record runs from a line that matches to the next such line.
 pub struct Paragraphs<'s> {
     start: Regex,
@@ -39,7 +62,7 @@ impl<'s> Paragraphs<'s> {
 
 impl Framer for Paragraphs<'_> {
     fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed> {
-        let mut open: Option<std::ops::Range<usize>> = None;
+        let mut open: Option<Range<usize>> = None;
         // Blank lines and comments count as skipped once it is known that no line of the record follows them.
         let (mut at, mut taken, mut passed_over) = (0, 0, 0);
         while let Some((length, step)) =
@@ -61,6 +84,9 @@ impl Framer for Paragraphs<'_> {
         if at_end || (text.len() - at >= DECIDING_BYTES && self.starts_record(&text[at..])) {
             open.into_iter().for_each(|record| frames.push(record));
             (taken, frames.skipped) = (at, frames.skipped + passed_over);
+        }
+        if memchr::memchr(b'\r', &text[..taken]).is_some() {
+            frames.context = Some(Arc::new(MixedLineEnds));
         }
         Ok(taken)
     }

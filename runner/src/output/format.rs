@@ -1,7 +1,5 @@
 //! Writes rows as text, CSV, JSON Lines or the rows of a sheet.
 
-use std::ops::Range;
-
 use bumpalo::Bump;
 use jiff::tz::TimeZone;
 
@@ -48,12 +46,16 @@ pub struct Spelled<'a> {
 }
 
 impl Spelled<'_> {
-    pub fn write(&self, rows: Range<usize>, out: &mut Vec<u8>) {
-        let glue_bytes = self.glue.iter().map(|glue| glue.len()).sum::<usize>() * rows.len();
-        let cell_bytes =
-            self.columns.iter().flat_map(|cells| &cells[rows.clone()]).map(|cell| cell.len()).sum::<usize>();
-        let start = out.len();
-        out.resize(start + glue_bytes + cell_bytes + WINDOW, 0);
+    /// The bytes that these rows take.
+    pub fn length(&self, rows: impl ExactSizeIterator<Item = usize> + Clone) -> usize {
+        let cells = self.columns.iter().map(|cells| rows.clone().map(|row| cells[row].len()).sum::<usize>());
+        cells.sum::<usize>() + self.glue.iter().map(|glue| glue.len()).sum::<usize>() * rows.len()
+    }
+
+    /// Appends these rows, and returns their length.
+    pub fn write(&self, rows: impl ExactSizeIterator<Item = usize> + Clone, out: &mut Vec<u8>) -> usize {
+        let (start, length) = (out.len(), self.length(rows.clone()));
+        out.resize(start + length + WINDOW, 0);
         let mut room = &mut out[start..];
         vectorized!(|isa| {
             let mut put = |text: &[u8]| {
@@ -70,7 +72,8 @@ impl Spelled<'_> {
                 }
             }
         });
-        out.truncate(start + glue_bytes + cell_bytes);
+        out.truncate(start + length);
+        length
     }
 }
 

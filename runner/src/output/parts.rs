@@ -1,4 +1,4 @@
-//! Writes the parts. Threads format rows into pieces; pieces are put in order and joined into chunks;
+//! Writes the parts. Threads format rows into units; units are put in order and dealt into chunks;
 //! any thread compresses a chunk; and each part appends its chunks in order.
 //!
 //! A part's file is open only while a chunk is appended, so there may be any number of parts.
@@ -26,27 +26,37 @@ pub struct Parts<'r> {
     assembly: Sequencer<Assembly<'r>>,
 }
 
-/// Formatted rows for one part.
-struct Piece {
-    folder: Vec<u8>,
-    part: u32,
+/// A unit's formatted rows.
+#[derive(Default)]
+struct Unit {
     text: Vec<u8>,
-    rows: u64,
+    /// The stretches of `text`, in order.
+    pieces: Vec<Piece>,
+}
+
+struct Piece {
+    /// An index into `Assembly::parts`.
+    part: u32,
+    rows: u32,
+    bytes: usize,
 }
 
 struct Assembly<'r> {
     plan: &'r OutputPlan,
     dir: &'r Path,
     header: Vec<u8>,
-    folders: BTreeMap<Vec<u8>, Vec<OpenPart<'r>>>,
+    /// Where each folder's parts start in `parts`.
+    folders: BTreeMap<Vec<u8>, u32>,
+    parts: Vec<OpenPart<'r>>,
     /// Text that waits for its chunk to fill up, and how much of that there may be.
     pending_bytes: usize,
     pending_limit: usize,
     ready: VecDeque<Chunk<'r>>,
 }
 
-#[derive(Default)]
 struct OpenPart<'r> {
+    /// Relative to the output folder.
+    name: String,
     file: Option<Arc<Sequencer<PartFile<'r>>>>,
     pending: Vec<u8>,
     chunks: u32,
@@ -69,24 +79,17 @@ struct PartFile<'r> {
 impl<'r> Parts<'r> {
     /// `memory` is for text on its way to the disk.
     pub fn new(plan: &'r OutputPlan, dir: &'r Path, crew: &'r Crew, memory: usize) -> Result<Self> {
-        let (folders, pending_bytes, ready) = Default::default();
-        let mut assembly = Assembly {
-            plan,
-            dir,
-            header: plan.layout.header()?,
-            folders,
-            pending_bytes,
-            pending_limit: memory / 4,
-            ready,
-        };
+        let (folders, parts, pending_bytes, ready) = Default::default();
+        let (header, pending_limit) = (plan.layout.header()?, memory / 4);
+        let mut assembly = Assembly { plan, dir, header, folders, parts, pending_bytes, pending_limit, ready };
         if plan.folder.is_none() {
-            assembly.open_folder(&[])?;
+            assembly.first_part_of(&[])?;
         }
         Ok(Self { plan, crew, assembly: Sequencer::new(assembly, memory / 2) })
     }
 
     pub fn writer(&self) -> PartWriter<'_, 'r> {
-        PartWriter { parts: self, pieces: Vec::new(), by_folder: Default::default(), bytes: 0, last_bytes: 0 }
+        PartWriter { parts: self, unit: Unit::default(), folders: Default::default() }
     }
 
     fn write_chunk(&self, Chunk { file, index, text, is_last }: Chunk) -> Result<()> {
@@ -99,12 +102,12 @@ impl<'r> Parts<'r> {
     pub fn finish(&self) -> Result<Vec<Part>> {
         let (last_chunks, dir, counts) = self.assembly.with_consumer(|assembly| {
             assembly.cut_all(true);
-            let parts = assembly.folders.iter().flat_map(|(folder, parts)| {
-                parts.iter().zip(0..).map(move |(part, number)| (folder, number, part.rows))
-            });
-            let counts = parts
-                .map(|(folder, number, rows)| (self.plan.part_path(&String::from_utf8_lossy(folder), number), rows));
-            (Vec::from(std::mem::take(&mut assembly.ready)), assembly.dir, counts.collect::<Vec<_>>())
+            let in_order = assembly
+                .folders
+                .values()
+                .flat_map(|&first| &assembly.parts[first as usize..][..self.plan.part_count as usize]);
+            let counts: Vec<_> = in_order.map(|part| (part.name.clone(), part.rows)).collect();
+            (Vec::from(std::mem::take(&mut assembly.ready)), assembly.dir, counts)
         });
         self.crew.each(last_chunks, |chunk| self.write_chunk(chunk))?;
         let describe = |(path, rows): (String, u64)| {
@@ -115,59 +118,64 @@ impl<'r> Parts<'r> {
     }
 }
 
-impl<'r> Assembly<'r> {
-    fn open_folder(&mut self, folder: &[u8]) -> Result<()> {
-        if self.folders.len() == MAX_FOLDERS || (self.folders.len() + 1) * self.plan.part_count as usize > MAX_FILES {
+impl Assembly<'_> {
+    /// Opens the folder if it is new.
+    fn first_part_of(&mut self, folder: &[u8]) -> Result<u32> {
+        if let Some(&first) = self.folders.get(folder) {
+            return Ok(first);
+        }
+        if self.folders.len() == MAX_FOLDERS || self.parts.len() + self.plan.part_count as usize > MAX_FILES {
             return Err(Error::Failed(format!(
                 "partition.folders gives more than {MAX_FOLDERS} folders or {MAX_FILES} parts"
             )));
         }
-        self.folders.insert(folder.to_vec(), (0..self.plan.part_count).map(|_| OpenPart::default()).collect());
-        Ok(())
+        let first = self.parts.len() as u32;
+        self.folders.insert(folder.to_vec(), first);
+        self.parts.extend((0..self.plan.part_count).map(|number| {
+            let name = self.plan.part_path(&String::from_utf8_lossy(folder), number);
+            OpenPart { name, file: None, pending: Vec::new(), chunks: 0, rows: 0 }
+        }));
+        Ok(first)
     }
 
     /// Makes a chunk of what a part has pending.
-    fn cut(&mut self, folder: &[u8], number: u32, is_last: bool) {
-        let part = &mut self.folders.get_mut(folder).expect("the folder is open")[number as usize];
+    fn cut(&mut self, index: usize, is_last: bool) {
+        let part = &mut self.parts[index];
         let file = part.file.get_or_insert_with(|| {
-            let path = self.dir.join(self.plan.part_path(&String::from_utf8_lossy(folder), number));
-            Arc::new(Sequencer::new(PartFile { plan: self.plan, path, checksum: Checksum::default() }, usize::MAX))
+            let file = PartFile { plan: self.plan, path: self.dir.join(&part.name), checksum: Checksum::default() };
+            Arc::new(Sequencer::new(file, usize::MAX))
         });
         let mut text = std::mem::take(&mut part.pending);
-        self.pending_bytes -= text.len();
+        self.pending_bytes -= text.capacity();
         if part.chunks == 0 {
             text.splice(..0, self.header.iter().copied());
         }
-        self.ready.push_back(Chunk { file: file.clone(), index: part.chunks, text, is_last });
+        let file = if is_last { part.file.take().expect("it was just made") } else { file.clone() };
+        self.ready.push_back(Chunk { file, index: part.chunks, text, is_last });
         part.chunks += 1;
     }
 
     fn cut_all(&mut self, is_last: bool) {
-        let parts = self
-            .folders
-            .iter()
-            .flat_map(|(folder, parts)| parts.iter().zip(0..).map(move |(part, number)| (folder, number, part)));
-        let due = parts.filter(|(.., part)| is_last || !part.pending.is_empty());
-        for (folder, number) in due.map(|(folder, number, _)| (folder.clone(), number)).collect::<Vec<_>>() {
-            self.cut(&folder, number, is_last);
+        for index in 0..self.parts.len() {
+            if is_last || !self.parts[index].pending.is_empty() {
+                self.cut(index, is_last);
+            }
         }
     }
 }
 
 impl Consumer for Assembly<'_> {
-    type Item = Vec<Piece>;
+    type Item = Unit;
 
-    fn weight(pieces: &Vec<Piece>) -> usize {
-        pieces.iter().map(|piece| piece.text.capacity() + piece.folder.len() + 100).sum::<usize>() + 100
+    fn weight(unit: &Unit) -> usize {
+        unit.text.capacity() + size_of_val(&unit.pieces[..]) + 100
     }
 
-    fn consume(&mut self, _: Ticket, pieces: Vec<Piece>) -> Result<()> {
-        for piece in pieces {
-            if !self.folders.contains_key(&piece.folder) {
-                self.open_folder(&piece.folder)?;
-            }
-            let part = &mut self.folders.get_mut(&piece.folder).expect("the folder is open")[piece.part as usize];
-            part.rows += piece.rows;
+    fn consume(&mut self, _: Ticket, Unit { mut text, pieces }: Unit) -> Result<()> {
+        let (chunk_bytes, mut start) = (self.plan.compression.chunk_bytes(), 0);
+        for piece in &pieces {
+            let part = &mut self.parts[piece.part as usize];
+            part.rows += u64::from(piece.rows);
             if self.plan.layout.format == FileFormat::Xlsx && part.rows > xlsx::MAX_ROWS {
                 let help = "raise partition.count, or write csv";
                 return Err(Error::Failed(format!(
@@ -175,18 +183,18 @@ impl Consumer for Assembly<'_> {
                     xlsx::MAX_ROWS
                 )));
             }
-            self.pending_bytes += piece.text.len();
-            let fills_chunk = piece.text.len() + part.pending.len() >= self.plan.compression.chunk_bytes();
-            if fills_chunk && part.pending.is_empty() {
-                part.pending = piece.text
+            self.pending_bytes -= part.pending.capacity();
+            if pieces.len() == 1 && part.pending.is_empty() {
+                part.pending = std::mem::take(&mut text);
             } else {
-                part.pending.extend_from_slice(&piece.text)
+                part.pending.extend_from_slice(&text[start..start + piece.bytes]);
             }
-            if fills_chunk {
-                self.cut(&piece.folder, piece.part, false);
+            (self.pending_bytes, start) = (self.pending_bytes + part.pending.capacity(), start + piece.bytes);
+            if part.pending.len() >= chunk_bytes {
+                self.cut(piece.part as usize, false);
             }
         }
-        if self.pending_bytes > self.pending_limit.max(self.plan.compression.chunk_bytes()) {
+        if self.pending_bytes > self.pending_limit.max(2 * chunk_bytes) {
             self.cut_all(false);
         }
         Ok(())
@@ -222,68 +230,76 @@ impl Consumer for PartFile<'_> {
 /// One thread's rows since it last handed them in.
 pub struct PartWriter<'p, 'r> {
     parts: &'p Parts<'r>,
-    pieces: Vec<Piece>,
-    /// For each folder, the index of each part's piece.
-    by_folder: foldhash::HashMap<Vec<u8>, foldhash::HashMap<u32, usize>>,
-    bytes: usize,
-    last_bytes: usize,
+    unit: Unit,
+    /// The folders that this thread has met, as `Assembly::folders` has them.
+    folders: foldhash::HashMap<Vec<u8>, u32>,
 }
 
 impl PartWriter<'_, '_> {
     pub fn add<'a>(&mut self, frame: &'a Frame<'a>) -> Result<()> {
         let plan = self.parts.plan;
         let spelled = plan.layout.spell(frame.eval_all(&plan.columns)?, frame.rows, frame.arena)?;
-        let folders =
-            plan.folder.map(|node| frame.eval(node)).transpose()?.map(|column| column.slice::<&[u8]>(frame.arena));
-        let parts = match plan.part.map(|node| frame.eval(node)).transpose()?.map(|column| column.values) {
-            Some(Values::Fixed(parts, _)) => Some(parts),
-            _ => None,
-        };
-        let destination =
-            |row: usize| (parts.map_or(0, |parts| parts[row] as u32), folders.map_or(&[][..], |folders| folders[row]));
-        let mut start = 0;
-        while start < frame.rows {
-            let (part, folder) = destination(start);
-            let is_routed = parts.is_some() || folders.is_some();
-            let end = (start + 1..frame.rows)
-                .take_while(|_| is_routed)
-                .find(|&row| destination(row) != (part, folder))
-                .unwrap_or(frame.rows);
-            let piece = self.piece(folder, part);
-            let before = piece.text.len();
-            spelled.write(start..end, &mut piece.text);
-            piece.rows += (end - start) as u64;
-            self.bytes += piece.text.len() - before;
-            start = end;
+        if plan.folder.is_none() && plan.part.is_none() {
+            let bytes = spelled.write(0..frame.rows, &mut self.unit.text);
+            self.unit.note(0, frame.rows, bytes);
+            return Ok(());
+        }
+        // Each row under its part, so that sorting keeps a part's rows in order.
+        let routes = self.parts_of(frame)?;
+        routes.iter_mut().zip(0..).for_each(|(route, row)| *route = *route << 32 | row);
+        routes.sort_unstable();
+        let row = |route: &u64| *route as u32 as usize;
+        spelled.write(routes.iter().map(row), &mut self.unit.text);
+        for stretch in routes.chunk_by(|a, b| a >> 32 == b >> 32) {
+            self.unit.note((stretch[0] >> 32) as u32, stretch.len(), spelled.length(stretch.iter().map(row)));
         }
         Ok(())
     }
 
-    fn piece(&mut self, folder: &[u8], part: u32) -> &mut Piece {
-        let index = self.by_folder.get(folder).and_then(|parts| parts.get(&part)).copied().unwrap_or_else(|| {
-            self.by_folder.entry(folder.to_vec()).or_default().insert(part, self.pieces.len());
-            let text = Vec::with_capacity(std::mem::take(&mut self.last_bytes) * 9 / 8);
-            self.pieces.push(Piece { folder: folder.to_vec(), part, text, rows: 0 });
-            self.pieces.len() - 1
-        });
-        &mut self.pieces[index]
+    /// For each row, an index into `Assembly::parts`.
+    fn parts_of<'a>(&mut self, frame: &'a Frame<'a>) -> Result<&'a mut [u64]> {
+        let (plan, parts) = (self.parts.plan, frame.arena.alloc_slice_fill_copy(frame.rows, 0));
+        if let Some(Values::Fixed(numbers, _)) =
+            plan.part.map(|node| frame.eval(node)).transpose()?.map(|column| column.values)
+        {
+            parts.copy_from_slice(bytemuck::cast_slice(numbers));
+        }
+        let Some(folder) = plan.folder else { return Ok(parts) };
+        for (part, &folder) in parts.iter_mut().zip(frame.eval(folder)?.slice::<&[u8]>(frame.arena)) {
+            *part += u64::from(match self.folders.get(folder) {
+                Some(&first) => first,
+                None => {
+                    let first = self.parts.assembly.with_consumer(|assembly| assembly.first_part_of(folder))?;
+                    *self.folders.entry(folder.to_vec()).or_insert(first)
+                }
+            });
+        }
+        Ok(parts)
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes >= 512 << 10
+        self.unit.text.len() >= 512 << 10
     }
 
     /// Hands in the rows as the unit `ticket`, then helps with the chunks that are ready.
     pub fn hand_in(&mut self, ticket: Ticket, ends_source: bool) -> Result<()> {
-        self.last_bytes = self.pieces.first().map_or(0, |piece| piece.text.len());
-        self.bytes = 0;
-        self.by_folder.clear();
         let Parts { assembly, crew, .. } = self.parts;
-        assembly.submit(crew, ticket, ends_source, std::mem::take(&mut self.pieces))?;
+        let likely_bytes = self.unit.text.len().min(1 << 20) * 9 / 8;
+        assembly.submit(crew, ticket, ends_source, std::mem::take(&mut self.unit))?;
         while let Some(chunk) = assembly.with_consumer(|assembly| assembly.ready.pop_front()) {
             crew.check()?;
             self.parts.write_chunk(chunk)?;
         }
+        self.unit.text.reserve(likely_bytes);
         Ok(())
+    }
+}
+
+impl Unit {
+    fn note(&mut self, part: u32, rows: usize, bytes: usize) {
+        match self.pieces.last_mut() {
+            Some(last) if last.part == part => (last.rows, last.bytes) = (last.rows + rows as u32, last.bytes + bytes),
+            _ => self.pieces.push(Piece { part, rows: rows as u32, bytes }),
+        }
     }
 }

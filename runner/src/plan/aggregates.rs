@@ -2,9 +2,9 @@
 
 use super::clauses::Order;
 use super::stage::{new_ordinal, order_slots, slot, slots, with_raw_end};
-use crate::expr::{Arithmetic, Binder, Bound, Constant, Firmness, NodeId, Signature};
+use crate::expr::{Arithmetic, Binder, Bound, Constant, Firmness, Miss, NodeId, Signature};
 use crate::reduce::{CellOp, Fold, FoldKind, Form, Keep, Reducer, Slot, Stage, Stream, float_exponent, float_mantissa};
-use crate::value::{Decimal, Type, Value, Values};
+use crate::value::{Column, Decimal, Gap, Type, Value, Values};
 
 /// A stream's number is one byte.
 const MAX_STREAMS: usize = 255;
@@ -95,10 +95,7 @@ pub const AGGREGATES: &[Aggregate] = &[
     Aggregate {
         usage: "stddev(x)",
         doc: "The sample standard deviation, to 15 digits; null for fewer than two values.",
-        bind: |grouping, args, binder| {
-            let (stream, value) = grouping.counted_values(args[0], binder)?;
-            Ok(grouping.fold(stream, FoldKind::Deviation(value), Signature::of(Type::Number).or_null(), binder))
-        },
+        bind: Grouping::deviation,
     },
     Aggregate { usage: "collect(x)", doc: "A list of the values, in the order of first(x).", bind: Grouping::collect },
     Aggregate {
@@ -292,6 +289,41 @@ impl Grouping {
             Signature::of(Type::Number).or_null(),
             binder,
         ))
+    }
+
+    /// The squares of small values add up in a cell with no overflow. Only the others are sorted.
+    fn deviation(&mut self, args: &[NodeId], binder: &mut Binder) -> Bound {
+        let value = binder.convert(args[0], &Type::Number)?;
+        let [small, large] = [true, false].map(|wants_small| {
+            binder.apply(
+                &format!("small {wants_small}"),
+                &[value],
+                Signature::of(Type::Number).or_null(),
+                move |call| {
+                    let is_small =
+                        |units: i128, scale: u8| scale <= 4 && units.abs() < Decimal::power_of_ten(9 + scale);
+                    match call.args[0].values {
+                        Values::Fixed(units, scale) if units.iter().all(|&units| is_small(units.into(), scale)) => {
+                            match wants_small {
+                                true => call.args[0],
+                                false => Column {
+                                    gaps: Some(call.arena.alloc_slice_fill_copy(call.rows, Some(Gap::Null))),
+                                    ..call.args[0]
+                                },
+                            }
+                        }
+                        _ => call.map_first(|n: Decimal| {
+                            Some(n).filter(|n| is_small(n.units, n.scale) == wants_small).ok_or(Miss::Null)
+                        }),
+                    }
+                },
+            )
+        });
+        let (ones, squares) = (Self::ones(&[small], binder), binder.arithmetic(Arithmetic::Multiply, small, small)?);
+        let cells = [(CellOp::Count, ones), (CellOp::Sum, small), (CellOp::Sum, squares)]
+            .map(|(op, node)| self.cell_index(op, node, binder));
+        let (stream, value) = self.counted_values(large, binder)?;
+        Ok(self.fold(stream, FoldKind::Deviation { value, cells }, Signature::of(Type::Number).or_null(), binder))
     }
 
     pub fn into_stage(self, binder: &mut Binder) -> Stage {

@@ -163,7 +163,8 @@ fn put_number(number: Decimal, is_exact: bool, out: &mut [u8]) -> usize {
     let pairs = &mut out[1 + size..][..usize::from(number.scale.div_ceil(2))];
     let mut rest = fraction as u128 * if number.scale % 2 == 1 { 10 } else { 1 };
     for pair in pairs.iter_mut().rev() {
-        (*pair, rest) = (1 + (rest % 100) as u8, rest / 100);
+        let above = u64::try_from(rest).map_or_else(|_| rest / 100, |small| u128::from(small / 100));
+        (*pair, rest) = (1 + (rest - 100 * above) as u8, above);
     }
     let end = 1 + size + pairs.iter().rposition(|&pair| pair > 1).map_or(0, |last| last + 1);
     (out[end], out[end + 1]) = (0, number.scale);
@@ -335,7 +336,7 @@ fn take_number(row: &mut &[u8], is_exact: bool) -> Decimal {
     while let [pair @ 1..=u8::MAX] = take_array(row) {
         fraction = Decimal { units: fraction.units * 100 + i128::from(pair - 1), scale: fraction.scale + 2 };
     }
-    let fraction = fraction.normalized();
+    let fraction = if fraction.scale == 0 { fraction } else { fraction.normalized() };
     let scale = if is_exact { take_array::<1>(row)[0] } else { fraction.scale };
     if scale == 0 {
         return whole.into();

@@ -32,8 +32,12 @@ pub enum FoldKind {
         fraction: Decimal,
         count: usize,
     },
-    /// The sample standard deviation, over values with their counts.
-    Deviation(Slot),
+    /// The sample standard deviation, over large values with their counts. The count, sum and sum of
+    /// squares of the other values are in these cells of the first stream.
+    Deviation {
+        value: Slot,
+        cells: [usize; 3],
+    },
     /// Over `float_exponent` with the sum of `float_mantissa`, which is exact in any order.
     FloatSum(Slot),
 }
@@ -109,7 +113,7 @@ impl<'p> Folding<'p> {
                 }
                 self.seen = ranks.end;
             }
-            FoldKind::Deviation(value) => {
+            FoldKind::Deviation { value, .. } => {
                 let (number, times) = (number(value), cell() as u64);
                 self.sums[0].add_wide(Total::product(number, 1.into(), times));
                 self.sums[1].add_wide(Total::product(number, number, times));
@@ -137,8 +141,8 @@ impl<'p> Folding<'p> {
     }
 
     /// The group's result, leaving the state ready for the next group.
-    pub fn take<'a>(&mut self, arena: &'a Bump) -> Result<Option<Value<'a>>, &'static str> {
-        let (seen, sums) = (std::mem::take(&mut self.seen), std::mem::take(&mut self.sums));
+    pub fn take<'a>(&mut self, totals: &[Accumulator], arena: &'a Bump) -> Result<Option<Value<'a>>, &'static str> {
+        let (seen, mut sums) = (std::mem::take(&mut self.seen), std::mem::take(&mut self.sums));
         let mut kept = &*arena.alloc_slice_copy(&self.kept);
         self.kept.clear();
         Ok(match &self.fold.kind {
@@ -155,15 +159,19 @@ impl<'p> Folding<'p> {
                 Some(sum) if !sum.is_finite() => return Err("the sum is too large for a float"),
                 sum => sum.map(|sum| Value::Float(sum + 0.0)),
             },
-            _ if seen == 0 => None,
+            FoldKind::Deviation { cells: [count, sum, squares], .. } => {
+                sums[0].add(totals[*sum].peek());
+                sums[1].add(totals[*squares].peek());
+                let count = seen + totals[*count].peek().units as u64;
+                if count < 2 { None } else { Some(Value::Number(deviation(count, sums).ok_or(OVERFLOW)?)) }
+            }
+            FoldKind::First(_) | FoldKind::Percentile { .. } if seen == 0 => None,
             FoldKind::First(slot) => take_slot(slot, &mut kept, arena).ok(),
             FoldKind::Percentile { .. } => {
                 let ([lower, upper], share) = (self.neighbours, self.rank.1);
                 let between = || lower.checked_add(upper.checked_sub(lower)?.checked_mul(share)?);
                 Some(Value::Number(if share.units == 0 { lower } else { between().ok_or(OVERFLOW)?.normalized() }))
             }
-            FoldKind::Deviation(_) if seen == 1 => None,
-            FoldKind::Deviation(_) => Some(Value::Number(deviation(seen, sums).ok_or(OVERFLOW)?)),
         })
     }
 }
@@ -172,10 +180,26 @@ fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 
-/// The sums are exact, so nothing cancels; only the root is taken in floating point.
+/// The sums are exact, so nothing cancels, and the root is rounded once.
 fn deviation(count: u64, [sum, squares]: [Total; 2]) -> Option<Decimal> {
-    let (total, count_wide) = (sum.checked_units()?, I256::from(count));
-    let spread = squares.checked_units()?.checked_mul(count_wide)?.checked_sub(total.checked_mul(total)?)?;
-    let root = (spread.as_f64() / (count as f64 * (count - 1) as f64)).sqrt() / Decimal::power_of_ten(sum.scale) as f64;
-    crate::value::NumberMarks::default().parse(format!("{root:.14e}").as_bytes()).ok().map(Decimal::normalized)
+    let (total, divisor) = (sum.checked_units()?, I256::from(count) * I256::from(count - 1));
+    let mut spread = squares.checked_units()?.checked_mul(count.into())?.checked_sub(total.checked_mul(total)?)?;
+    if spread == 0 {
+        return Some(Decimal::ZERO);
+    }
+    // Shifts the variance by pairs of digits until its root has digits to spare, and still fits.
+    let (mut scale, least) = (i32::from(sum.scale), I256::new(10i128.pow(34)));
+    while spread / divisor < least {
+        let pairs = if spread / divisor < 10i128.pow(26) { 4 } else { 1 };
+        (spread, scale) = (spread.checked_mul(I256::new(100i128.pow(pairs)))?, scale + pairs as i32);
+    }
+    let mut variance = spread / divisor;
+    while *variance.high() != 0 {
+        (variance, scale) = (variance / 100, scale - 1);
+    }
+    let root = variance.as_u128().isqrt() as i128;
+    let dropped = root.ilog10() + 1 - 15;
+    let (digits, scale) = ((root + 5 * 10i128.pow(dropped - 1)) / 10i128.pow(dropped), scale - dropped as i32);
+    let units = digits.checked_mul(10i128.checked_pow(scale.min(0).unsigned_abs())?)?;
+    Decimal::new(units, scale.max(0) as u32).map(Decimal::normalized)
 }

@@ -186,12 +186,14 @@ impl<'p> Reduction<'p> {
     #[inline(always)]
     fn finish_group<'a>(&mut self, group: &'a [u8], outputs: &[NodeId], finished: &mut Finished<'a>) -> Result<()> {
         let failed = |output: NodeId, problem| Error::Failed(format!("{}: {problem}", self.program[output].label));
+        for (folding, cells) in self.folds.iter_mut().zip(&mut finished.folds) {
+            let result = folding
+                .take(&self.totals, finished.keys.bump())
+                .map_err(|problem| failed(folding.fold.output, problem))?;
+            cells.push(result.ok_or(Gap::Null));
+        }
         for ((total, column), &output) in self.totals.iter_mut().zip(&mut finished.totals).zip(outputs) {
             column.push(total.take().map_err(|problem| failed(output, problem))?.ok_or(Gap::Null));
-        }
-        for (folding, cells) in self.folds.iter_mut().zip(&mut finished.folds) {
-            let result = folding.take(finished.keys.bump()).map_err(|problem| failed(folding.fold.output, problem))?;
-            cells.push(result.ok_or(Gap::Null));
         }
         finished.keys.push(group);
         Ok(())

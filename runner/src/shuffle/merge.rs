@@ -54,10 +54,10 @@ impl Cursor<'_> {
             Source::Memory { run, places } => {
                 let (words, end) =
                     (run.words(), places.end.min(places.start + records.saturating_sub(self.window.len())));
-                let usual_words = (words.len() / run.records().max(1)).min(16);
+                let usual_words = (words.len() / run.records().max(1)).min(32);
                 self.window.extend(run.offsets(places.start..end).map(|offset| {
                     prefetch(words, offset);
-                    prefetch(words, offset + usual_words - 1);
+                    (1..usual_words).rev().step_by(8).for_each(|word| prefetch(words, offset + word));
                     offset as u32
                 }));
                 places.start = end;

@@ -53,7 +53,7 @@ pub fn first_sixteen(bytes: &[u8]) -> [u64; 2] {
 
 #[cold]
 fn copy_sixteen(bytes: &[u8]) -> [u64; 2] {
-    portable::first_sixteen(bytes)
+    if bytes.is_empty() { [0, 0] } else { portable::first_sixteen(bytes) }
 }
 
 /// Starts loading `items[index]` into the cache. The index may be out of range.

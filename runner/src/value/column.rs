@@ -258,7 +258,8 @@ macro_rules! scalar {
     };
 }
 
-scalar!(&'a [u8], Text, &[]);
+// `&[]` points nowhere, and `memcmp` is slow on that.
+scalar!(&'a [u8], Text, b" ".split_at(0).0);
 scalar!(f64, Float, 0.0);
 scalar!(bool, Bool, false);
 scalar!(Timestamp, Time, Timestamp::UNIX_EPOCH);
@@ -314,9 +315,12 @@ impl<'a, T: Scalar<'a>> Builder<'a, T> {
         }
     }
 
+    #[inline]
     fn push_gap(&mut self, gap: Gap<'a>) {
-        self.gaps.reserve(self.values.capacity() - self.gaps.len());
-        self.gaps.resize(self.values.len(), None);
+        if self.gaps.len() < self.values.len() || self.gaps.capacity() == 0 {
+            self.gaps.reserve(self.values.capacity() - self.gaps.len());
+            self.gaps.resize(self.values.len(), None);
+        }
         self.gaps.push(Some(gap));
         self.values.push(T::PLACEHOLDER);
     }

@@ -98,6 +98,9 @@ impl Decimal {
         if self.units == 0 || divisor.units == 0 {
             return (divisor.units != 0).then_some(Self::ZERO);
         }
+        if let Some(quotient) = self.small_quotient(divisor) {
+            return Some(quotient);
+        }
         let common = self.scale.max(divisor.scale);
         let (dividend, by) = (self.wide_units(common).unsigned_abs(), divisor.wide_units(common).unsigned_abs());
         let (mut quotient, mut remainder) = dividend.div_rem(by);
@@ -113,6 +116,20 @@ impl Decimal {
         let rounded = (quotient + u128::from(remainder * 2 >= by)).as_i256();
         let negative = (self.units < 0) != (divisor.units < 0);
         Self::from_wide(if negative { -rounded } else { rounded }, scale).map(Self::normalized)
+    }
+
+    /// As `checked_div`, in one step, for operands of 64 bits whose quotient has decimals.
+    #[inline]
+    fn small_quotient(self, divisor: Self) -> Option<Self> {
+        let (a, b) = self.aligned(divisor)?;
+        let (dividend, by) = (u64::try_from(a.unsigned_abs()).ok()?, u64::try_from(b.unsigned_abs()).ok()?);
+        // The quotient has this many whole digits, or one more.
+        let whole_digits = dividend.ilog10() as i32 - by.ilog10() as i32;
+        let raised = |number: u64, digits: i32| u128::from(number) * Self::power_of_ten(digits.max(0) as u8) as u128;
+        let has_one_more = raised(dividend, -whole_digits) >= raised(by, whole_digits);
+        let scale = u8::try_from(QUOTIENT_DIGITS as i32 - whole_digits - i32::from(has_one_more)).ok()?;
+        let rounded = ((raised(dividend, scale.into()) + u128::from(by / 2)) / u128::from(by)) as i128;
+        Some(Self { units: if (a < 0) != (b < 0) { -rounded } else { rounded }, scale }.normalized())
     }
 
     /// The whole quotient, toward zero, and the remainder, which has the dividend's sign.
@@ -134,6 +151,13 @@ impl Decimal {
 
     /// Without trailing zeros in the fraction.
     pub fn normalized(mut self) -> Self {
+        if let Ok(mut units) = i64::try_from(self.units) {
+            for (digits, factor) in [(16, 10i64.pow(16)), (8, 100_000_000), (4, 10_000), (2, 100), (1, 10)] {
+                let divides = (self.scale >= digits) & (units % factor == 0);
+                (units, self.scale) = if divides { (units / factor, self.scale - digits) } else { (units, self.scale) };
+            }
+            return if units == 0 { Self::ZERO } else { Self { units: units.into(), ..self } };
+        }
         while self.scale > 0 && self.units % 10 == 0 {
             self = Self { units: self.units / 10, scale: self.scale - 1 };
         }
@@ -144,7 +168,11 @@ impl Decimal {
     #[inline]
     pub fn floor_and_fraction(self) -> (i128, i128) {
         let one = Self::power_of_ten(self.scale);
-        if self.scale == 0 { (self.units, 0) } else { (self.units.div_euclid(one), self.units.rem_euclid(one)) }
+        match (i64::try_from(self.units), i64::try_from(one)) {
+            _ if self.scale == 0 => (self.units, 0),
+            (Ok(units), Ok(one)) => (units.div_euclid(one).into(), units.rem_euclid(one).into()),
+            _ => (self.units.div_euclid(one), self.units.rem_euclid(one)),
+        }
     }
 
     pub fn floor(self) -> Self {
@@ -162,6 +190,7 @@ impl Decimal {
         Self::new(kept.checked_mul(Self::power_of_ten((-places).max(0) as u8))?, places.max(0) as u32)
     }
 
+    #[inline]
     pub fn to_whole(self) -> Option<i64> {
         let (whole, fraction) = self.floor_and_fraction();
         i64::try_from(whole).ok().filter(|_| fraction == 0)
@@ -250,7 +279,10 @@ impl Total {
 
     #[inline]
     pub fn add(&mut self, number: Decimal) {
-        self.add_wide(Self::of(number));
+        match self.units.checked_add(I256::new(number.units)).filter(|_| number.scale == self.scale) {
+            Some(sum) => self.units = sum,
+            None => self.add_wide(Self::of(number)),
+        }
     }
 
     #[inline]
@@ -306,6 +338,9 @@ mod tests {
             ("1", "0", "none"),
             (&nines, "0.1", "none"),
             (&nines, &nines, "1"),
+            ("1", "10", "0.1"),
+            ("7", "0.07", "100"),
+            ("1", "18446744073709551615", "0.0000000000000000000542101086242752"),
             ("999999999999999.9", "1", "1000000000000000"),
         ] {
             assert_eq!(shown(number(a).checked_div(number(b))), quotient, "{a} / {b}");

@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 
 use super::Decimal;
-use crate::simd::first_eight;
+use crate::simd::{first_eight, first_sixteen};
 
 const NOT_A_NUMBER: &str = "is not a number";
 const UNDECLARED_MARK: &str =
@@ -40,6 +40,18 @@ pub fn short_whole_number(text: &[u8]) -> Option<i64> {
     Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
 }
 
+/// Reads one to eighteen digits.
+#[inline(always)]
+fn whole_number(text: &[u8]) -> Option<i64> {
+    match text.len() {
+        ..=8 => short_whole_number(text),
+        9..=18 => {
+            text.rchunks(8).rev().try_fold(0, |whole, digits| Some(whole * 100_000_000 + short_whole_number(digits)?))
+        }
+        _ => None,
+    }
+}
+
 pub fn whole_numbers_as_text<'a>(numbers: &[i64], arena: &'a Bump) -> &'a [&'a [u8]] {
     let digits = &*arena.alloc_slice_fill_iter(numbers.iter().map(|&number| eight_digits(number as u64 % 100_000_000)));
     arena.alloc_slice_fill_iter(numbers.iter().zip(digits).map(|(&number, digits)| match number {
@@ -62,20 +74,21 @@ fn eight_digits(number: u64) -> [u8; 8] {
 }
 
 impl NumberMarks {
-    /// Reads a sign, up to 8 whole digits and up to 8 decimals, as units and scale.
+    /// Reads a sign and up to 18 plain digits, as units and scale.
     #[inline(always)]
     pub fn parse_short(&self, text: &[u8]) -> Option<(i64, u8)> {
         const ONES: u128 = u128::from_le_bytes([1; 16]);
         let negative = text.first() == Some(&b'-');
         let text = &text[usize::from(negative)..];
-        let marks = bytemuck::cast::<_, u128>(crate::simd::first_sixteen(text)) ^ (ONES * u128::from(self.decimal));
+        let [low, high] = first_sixteen(text);
+        let marks = (u128::from(high) << 64 | u128::from(low)) ^ (ONES * u128::from(self.decimal));
         let point = ((marks.wrapping_sub(ONES) & !marks & (ONES << 7)).trailing_zeros() / 8) as usize;
-        let (units, scale) = match text.get(point + 1..) {
-            Some(fraction) => {
-                let (whole, decimals) = (short_whole_number(&text[..point])?, short_whole_number(fraction)?);
+        let (units, scale) = match text.get(point + 1..).filter(|_| point < 16) {
+            Some(fraction) if text.len() <= 19 => {
+                let (whole, decimals) = (whole_number(&text[..point])?, whole_number(fraction)?);
                 (whole * Decimal::power_of_ten(fraction.len() as u8) as i64 + decimals, fraction.len() as u8)
             }
-            None => (short_whole_number(text)?, 0),
+            _ => (whole_number(text)?, 0),
         };
         Some((if negative { -units } else { units }, scale))
     }
@@ -179,7 +192,7 @@ mod tests {
         let mut short = 0;
         for _ in 0..50_000 {
             let text: Vec<u8> =
-                (0..random.usize(..19)).map(|_| b"01234567890123456789.-:/\xff"[random.usize(..25)]).collect();
+                (0..random.usize(..23)).map(|_| b"01234567890123456789.-:/\xff"[random.usize(..25)]).collect();
             if let Some((units, scale)) = marks.parse_short(&text) {
                 let general = marks.parse(&text).unwrap();
                 assert_eq!((general.units, general.scale), (units.into(), scale));

@@ -8,7 +8,7 @@ use super::entities::Entities;
 use super::tokens::{ENCLOSURES, Token, Tokens, Unfinished};
 use super::{MAX_NESTING, Markup};
 use crate::parse::{Abbreviation, Framer, Frames, Malformed};
-use crate::simd::{Isa, Portable, vectorized};
+use crate::simd::{Isa, Portable, same_bytes, vectorized};
 use crate::value::excerpt;
 
 /// What the records of one block need to know of the document around them.
@@ -99,7 +99,7 @@ impl<'f> Document<'f> {
                     self.open.names.extend_from_slice(name);
                     match self.format.wanted_index(name) {
                         Some(0) => {
-                            if ancestors.last().is_none_or(|(_, tags)| *tags != self.open.wanted_tags) {
+                            if ancestors.last().is_none_or(|(_, tags)| !same_bytes(tags, &self.open.wanted_tags)) {
                                 ancestors.push((at, self.open.wanted_tags.clone()));
                             }
                             records.push((depth, frames.records.len()));
@@ -110,7 +110,9 @@ impl<'f> Document<'f> {
                     }
                     closes_itself.then_some(depth)
                 }
-                Ok(Some(Token::End(name))) if self.open.innermost() == Some(name) => Some(depth - 1),
+                Ok(Some(Token::End(name))) if self.open.innermost().is_some_and(|open| same_bytes(open, name)) => {
+                    Some(depth - 1)
+                }
                 Ok(Some(Token::End(name))) => {
                     let open =
                         self.open.innermost().map_or("nothing".into(), |open| format!("<{}>", excerpt(open, 60)));
