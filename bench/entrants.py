@@ -25,7 +25,7 @@ class Setup:
         return self.cache.input(workload.input, self.megabytes(workload), workload.form)
 
     def lookup(self, workload: Workload) -> Path | None:
-        return self.cache.input("regions", workload.lookup_mb) if workload.lookup_mb else None
+        return self.cache.input(workload.lookup, workload.lookup_mb) if workload.lookup else None
 
     def output(self, name: str) -> Path:
         folder = self.cache.scratch / "outputs"

@@ -225,6 +225,7 @@ fn record(kind: &str, r: &mut Random, row: u64) -> String {
         "logfmt" | "syslog" | "fixed" | "traces" => logged(r, kind),
         // 50,000 rows to the megabyte.
         "regions" => format!("{row:07}\tregion-{:04}", r.below(500)),
+        "networks" => format!("{}.{}.{}.0/24 net-{}", 10 + row / 65_536, row / 256 % 256, row % 256, r.below(100)),
         _ => pair(r, kind).unwrap_or_else(|| panic!("unknown kind {kind}")),
     }
 }

@@ -17,6 +17,6 @@ def run(setup: Setup, workloads: list[Workload]) -> bool:
             cells = [*map(figure, entrants), ratio(one, two), ratio(many, two)]
             if not problems:
                 # Amdahl's law: two = one * (serial + (1 - serial) / 2).
-                cells.append(f"{max(0, 2 * two.seconds / one.seconds - 1):.0%}")
+                cells.append(f"{min(1, max(0, 2 * two.seconds / one.seconds - 1)):.0%}")
             table.row(workload.name, cells, problems)
     return not table.has_failed

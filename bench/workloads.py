@@ -19,7 +19,8 @@ class Workload:
     input: str
     form: str = ""
     share: float = 1
-    lookup_mb: int = 0
+    lookup: str = ""
+    lookup_mb: int = 1
     format: str = "text"
     codec: str = ""
     pipe: bool = False
