@@ -11,7 +11,7 @@ const MAX_VALUES: usize = 10_000;
 
 /// For each counter, its totals by the value of `by`, which is empty if it has none.
 #[derive(Default)]
-pub struct Tallies(Vec<foldhash::HashMap<Vec<u8>, Total>>);
+pub struct Tallies(pub Vec<foldhash::HashMap<Vec<u8>, Total>>);
 
 fn too_many(counter: &Counter) -> Error {
     Error::Failed(format!(

@@ -9,10 +9,8 @@ use jiff::civil::Date;
 use super::{Call, Constant, Kernel, Miss, NodeId, Op, Program};
 use crate::error::Result;
 use crate::plugin::{Counts, Culprit};
-use crate::value::{Column, Gap, Value, Values};
-
-/// Encoded keys to encoded rows.
-pub type LookupTable = foldhash::HashMap<Box<[u8]>, Box<[u8]>>;
+pub use crate::reduce::LookupTable;
+use crate::value::{Column, Gap, Layer, Value, Values};
 
 /// What a program sees of one run.
 #[derive(Default)]
@@ -139,7 +137,9 @@ impl<'a> Frame<'a> {
             Op::Constant(Constant::Other(value)) => repeat(*value),
             Op::RunDate => repeat(Value::Date(environment.date)),
             Op::Lookup(table) => {
-                call()?.map_first(|key: &[u8]| environment.tables[*table].get(key).map(|row| &**row).ok_or(Miss::Null))
+                let call = call()?;
+                let found = environment.tables[*table].find(call.texts(0), arena);
+                call.map(|row| found[row].ok_or(Miss::Null))
             }
             Op::Kernel(kernel) => {
                 let call = call()?;
@@ -147,33 +147,18 @@ impl<'a> Frame<'a> {
                 outcome.inspect_err(|_| culprit.set(culprit.get().map(|row| self.row_in_first_frame(row))))?
             }
             Op::Logic { decided_by } => self.logic(&node.args, *decided_by)?,
-            Op::Case => Column::collect(&node.signature.kind, self.case(&node.args)?.into_iter(), self.arena),
+            Op::Case => Column::overlay(&node.signature.kind, rows, &self.case(&node.args)?, arena),
             Op::Coalesce => match self.eval(node.args[0])? {
                 first @ Column { gaps: None, .. } => first,
-                _ => Column::collect(&node.signature.kind, self.coalesce(&node.args)?.into_iter(), self.arena),
+                _ => Column::overlay(&node.signature.kind, rows, &self.coalesce(&node.args)?, arena),
             },
         })
     }
 
-    /// Evaluates `node` for the `open` rows only, and keeps open those for which `settle` returns false.
-    fn narrow(
-        &'a self,
-        open: &mut &'a [u32],
-        node: NodeId,
-        mut settle: impl FnMut(usize, Result<Value<'a>, Gap<'a>>) -> bool,
-    ) -> Result<()> {
-        if open.is_empty() {
-            return Ok(());
-        }
+    /// Evaluates `node` for the `open` rows only.
+    fn eval_within(&'a self, open: &'a [u32], node: NodeId) -> Result<Column<'a>> {
         let is_whole = open.len() == self.rows && !self.evaluator.counts_calls;
-        let column = if is_whole { self } else { self.select(open) }.eval(node)?;
-        let (still_open, mut count) = (self.arena.alloc_slice_copy(open), 0);
-        for (index, &row) in open.iter().enumerate() {
-            still_open[count] = row;
-            count += usize::from(!settle(row as usize, column.get(index)));
-        }
-        *open = &still_open[..count];
-        Ok(())
+        if is_whole { self } else { self.select(open) }.eval(node)
     }
 
     fn logic(&'a self, operands: &[NodeId], decided_by: bool) -> Result<Column<'a>> {
@@ -181,59 +166,68 @@ impl<'a> Frame<'a> {
         let mut gaps = ArenaVec::new_in(self.arena);
         let mut open = self.rows_where(|_| true);
         for &operand in operands {
-            self.narrow(&mut open, operand, |row, cell| match cell {
-                Ok(value) => {
-                    let decides = matches!(value, Value::Bool(truth) if truth == decided_by);
-                    truths[row] = decides == decided_by;
-                    if !gaps.is_empty() && decides {
-                        gaps[row] = None;
-                    }
-                    decides
+            if open.is_empty() {
+                break;
+            }
+            let column = self.eval_within(open, operand)?;
+            let values: &[bool] = column.slice(self.arena);
+            gaps.resize(if column.gaps.is_some() { self.rows } else { gaps.len() }, None);
+            open = those(open, self.arena, |index, row| {
+                let gap = column.gap(index);
+                let decides = gap.is_none() & (values[index] == decided_by);
+                truths[row] = decides == decided_by;
+                if let Some(known) = gaps.get_mut(row).filter(|_| decides || gap.is_some()) {
+                    *known = gap;
                 }
-                Err(gap) => {
-                    gaps.resize(self.rows, None);
-                    gaps[row] = Some(gap);
-                    matches!(gap, Gap::Fault(_))
-                }
-            })?;
+                !decides & !matches!(gap, Some(Gap::Fault(_)))
+            });
         }
         Ok(Column { values: Values::Bool(truths), gaps: (!gaps.is_empty()).then(|| gaps.into_bump_slice()) })
     }
 
-    fn case(&'a self, args: &[NodeId]) -> Result<Vec<Result<Value<'a>, Gap<'a>>>> {
-        let mut cells = vec![Err(Gap::Null); self.rows];
-        let mut open = self.rows_where(|_| true);
+    fn case(&'a self, args: &[NodeId]) -> Result<Vec<Layer<'a>>> {
+        let (mut layers, mut open) = (Vec::new(), self.rows_where(|_| true));
         for branch in args.chunks(2) {
             let mut chosen = open;
-            if let [condition, _] = branch {
-                let mut taken = ArenaVec::with_capacity_in(open.len(), self.arena);
-                self.narrow(&mut open, *condition, |row, cell| {
-                    match cell {
-                        Ok(Value::Bool(true)) => taken.push(row as u32),
-                        Err(Gap::Fault(_)) => cells[row] = cell,
-                        _ => return false,
-                    }
-                    true
-                })?;
-                chosen = taken.into_bump_slice();
+            if let ([condition, _], false) = (branch, open.is_empty()) {
+                let column = self.eval_within(open, *condition)?;
+                let truths: &[bool] = column.slice(self.arena);
+                let is_true = |index: usize| truths[index] & column.gap(index).is_none();
+                let is_fault = |index: usize| matches!(column.gap(index), Some(Gap::Fault(_)));
+                for (index, fault) in column.faults() {
+                    let gaps = Some(&self.arena.alloc([Some(Gap::Fault(fault))])[..]);
+                    layers.push((&open[index..=index], Column { values: Values::Bool(&[false]), gaps }));
+                }
+                chosen = those(open, self.arena, |index, _| is_true(index));
+                open = those(open, self.arena, |index, _| !is_true(index) & !is_fault(index));
             }
-            self.narrow(&mut chosen, branch[branch.len() - 1], |row, cell| {
-                cells[row] = cell;
-                true
-            })?;
+            if !chosen.is_empty() {
+                layers.push((chosen, self.eval_within(chosen, branch[branch.len() - 1])?));
+            }
         }
-        Ok(cells)
+        Ok(layers)
     }
 
-    fn coalesce(&'a self, args: &[NodeId]) -> Result<Vec<Result<Value<'a>, Gap<'a>>>> {
-        let mut cells = vec![Err(Gap::Null); self.rows];
-        let mut open = self.rows_where(|_| true);
+    fn coalesce(&'a self, args: &[NodeId]) -> Result<Vec<Layer<'a>>> {
+        let (mut layers, mut open) = (Vec::new(), self.rows_where(|_| true));
         for &arg in args {
-            self.narrow(&mut open, arg, |row, cell| {
-                cells[row] = cell;
-                !matches!(cell, Err(Gap::Null))
-            })?;
+            if !open.is_empty() {
+                let column = self.eval_within(open, arg)?;
+                layers.push((open, column));
+                open = those(open, self.arena, |index, _| matches!(column.gap(index), Some(Gap::Null)));
+            }
         }
-        Ok(cells)
+        Ok(layers)
     }
+}
+
+/// The rows that `keep`, given each one's index and the row, accepts.
+#[inline(always)]
+fn those<'a>(rows: &[u32], arena: &'a Bump, mut keep: impl FnMut(usize, usize) -> bool) -> &'a [u32] {
+    let (kept, mut count) = (arena.alloc_slice_copy(rows), 0);
+    for (index, &row) in rows.iter().enumerate() {
+        kept[count] = row;
+        count += usize::from(keep(index, row as usize));
+    }
+    &kept[..count]
 }

@@ -97,7 +97,7 @@ impl<'p> Combiner<'p> {
         let indexes = self.indexes.iter().map(|index| match index {
             Index::None => 0,
             Index::Best(table, _) => table.peak_bytes(more_rows),
-            Index::Groups(table) => table.peak_bytes(more_rows),
+            Index::Groups(table) => table.index.peak_bytes(more_rows),
         });
         // The indexes are dropped before the sort makes its entries.
         8 * self.store.words().len() + indexes.sum::<usize>().max(8 * (self.store.records() + more_rows))

@@ -56,6 +56,9 @@ impl fmt::Display for Fault<'_> {
     }
 }
 
+/// Some rows, with a column that has a cell for each.
+pub type Layer<'a> = (&'a [u32], Column<'a>);
+
 /// A stretch of rows of another column.
 #[derive(Clone, Copy, Debug)]
 pub struct List<'a> {
@@ -86,6 +89,25 @@ impl<'a> List<'a> {
     }
 }
 
+/// Evaluates the body with `$scalar` as the Rust type behind `$kind`.
+macro_rules! with_scalar {
+    ($kind:expr, $scalar:ident => $body:expr) => {
+        match $kind {
+            Type::Null | Type::Text | Type::TextOrList => with_scalar!(@ &'t [u8], $scalar => $body),
+            Type::Number => with_scalar!(@ Decimal, $scalar => $body),
+            Type::Float => with_scalar!(@ f64, $scalar => $body),
+            Type::Bool => with_scalar!(@ bool, $scalar => $body),
+            Type::Time => with_scalar!(@ Timestamp, $scalar => $body),
+            Type::Date => with_scalar!(@ Date, $scalar => $body),
+            Type::List(_) => with_scalar!(@ List<'t>, $scalar => $body),
+        }
+    };
+    (@ $rust:ty, $scalar:ident => $body:expr) => {{
+        type $scalar<'t> = $rust;
+        $body
+    }};
+}
+
 impl<'a> Column<'a> {
     pub fn of<T: Scalar<'a>>(values: &'a [T], arena: &'a Bump) -> Self {
         Self { values: T::wrap(values, arena), gaps: None }
@@ -113,23 +135,50 @@ impl<'a> Column<'a> {
 
     /// Collects cells that are all of type `kind`.
     pub fn collect(kind: &Type, cells: impl Iterator<Item = Result<Value<'a>, Gap<'a>>>, arena: &'a Bump) -> Self {
-        fn typed<'a, T: Scalar<'a>>(
-            cells: impl Iterator<Item = Result<Value<'a>, Gap<'a>>>,
-            arena: &'a Bump,
-        ) -> Column<'a> {
+        with_scalar!(kind, T => {
             let mut column = Builder::new(cells.size_hint().0, arena);
             cells.for_each(|cell| column.push(cell.map(T::unwrap)));
             column.finish()
+        })
+    }
+
+    /// Puts a column together from layers that cover every row; a later one hides an earlier.
+    /// A layer that has only gaps may be of any type.
+    pub fn overlay(kind: &Type, rows: usize, layers: &[Layer<'a>], arena: &'a Bump) -> Self {
+        fn lay<'a, 'l, T: Copy + 'l>(
+            rows: usize,
+            under: T,
+            layers: impl Iterator<Item = (&'l [u32], &'l [T])>,
+            arena: &'a Bump,
+        ) -> &'a mut [T] {
+            let cells = arena.alloc_slice_fill_copy(rows, under);
+            layers.for_each(|(rows, values)| {
+                rows.iter().zip(values).for_each(|(&row, &value)| cells[row as usize] = value)
+            });
+            cells
         }
-        match kind {
-            Type::Null | Type::Text | Type::TextOrList => typed::<&[u8]>(cells, arena),
-            Type::Number => typed::<Decimal>(cells, arena),
-            Type::Float => typed::<f64>(cells, arena),
-            Type::Bool => typed::<bool>(cells, arena),
-            Type::Time => typed::<Timestamp>(cells, arena),
-            Type::Date => typed::<Date>(cells, arena),
-            Type::List(_) => typed::<List>(cells, arena),
-        }
+        let gaps = layers.iter().any(|(_, column)| column.gaps.is_some()).then(|| {
+            let none = &*arena.alloc_slice_fill_copy(rows, None);
+            &*lay(rows, None, layers.iter().map(|(rows, column)| (*rows, column.gaps.unwrap_or(none))), arena)
+        });
+        let filled =
+            layers.iter().filter(|(_, column)| column.gaps.is_none_or(|gaps| gaps.iter().any(Option::is_none)));
+        let fixed = |(rows, column): &Layer<'a>| {
+            if let Values::Fixed(units, scale) = column.values { Some((*rows, units, scale)) } else { None }
+        };
+        let scale = filled.clone().next().and_then(fixed).map(|(.., scale)| scale);
+        let values = match scale {
+            Some(scale) if filled.clone().all(|layer| fixed(layer).is_some_and(|(.., each)| each == scale)) => {
+                Values::Fixed(
+                    lay(rows, 0, filled.filter_map(fixed).map(|(rows, units, _)| (rows, units)), arena),
+                    scale,
+                )
+            }
+            _ => with_scalar!(kind, T => {
+                T::wrap(lay(rows, T::PLACEHOLDER, filled.map(|(rows, column)| (*rows, column.slice::<T>(arena))), arena), arena)
+            }),
+        };
+        Self { values, gaps: gaps.filter(|gaps| gaps.iter().any(Option::is_some)) }
     }
 
     pub fn len(&self) -> usize {

@@ -11,7 +11,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::io::Write;
 
-pub use column::{Builder, Column, Fault, Gap, List, Scalar, Values};
+pub use column::{Builder, Column, Fault, Gap, Layer, List, Scalar, Values};
 pub use decimal::{Decimal, Total};
 use jiff::Timestamp;
 use jiff::civil::Date;

@@ -1,0 +1,52 @@
+//! A lookup table: encoded keys to encoded rows.
+
+use bumpalo::Bump;
+
+use super::index::KeyIndex;
+use super::record::key_words;
+use super::{Record, Store};
+use crate::error::Result;
+
+/// Offsets into a store must fit 32 bits.
+const MAX_BYTES: usize = 16 << 30;
+
+pub struct LookupTable {
+    store: Store,
+    index: KeyIndex,
+    most_bytes: usize,
+}
+
+impl LookupTable {
+    pub fn new(most_bytes: usize, expected_bytes: usize) -> Result<Self> {
+        let most_bytes = most_bytes.min(MAX_BYTES);
+        Ok(Self {
+            store: Store::new(most_bytes / 8, expected_bytes.min(most_bytes) / 8)?,
+            index: KeyIndex::new()?,
+            most_bytes,
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        8 * self.store.words().len() + self.index.peak_bytes(0)
+    }
+
+    pub fn has_room_for(&self, keys: &[&[u8]], rows: &[&[u8]]) -> bool {
+        let words: usize = keys.iter().zip(rows).map(|(key, row)| Record::words_for(key.len(), row.len())).sum();
+        8 * (self.store.words().len() + words) + self.index.peak_bytes(keys.len()) <= self.most_bytes
+    }
+
+    /// Adds rows that there is room for. Returns the first whose key was there already.
+    pub fn insert(&mut self, keys: &[&[u8]], rows: &[&[u8]]) -> Result<Option<usize>> {
+        let (mut newest, mut payloads) = (self.store.words().len() as u32, vec![0; keys.len()]);
+        self.index.find_or_insert(&mut self.store.appender(), keys, |row| rows[row], &mut payloads)?;
+        Ok(payloads.iter().position(|&payload| payload <= std::mem::replace(&mut newest, payload)))
+    }
+
+    pub fn find<'a>(&'a self, keys: &[&[u8]], arena: &'a Bump) -> &'a [Option<&'a [u8]>] {
+        let (words, payloads) = (self.store.words(), arena.alloc_slice_fill_copy(keys.len(), 0));
+        self.index.find(words, keys, payloads);
+        arena.alloc_slice_fill_iter(keys.iter().zip(payloads).map(|(key, &mut payload)| {
+            (payload != 0).then(|| Record::at(words, payload as usize - 1 - key_words(key.len())).payload)
+        }))
+    }
+}
