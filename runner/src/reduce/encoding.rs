@@ -229,19 +229,21 @@ pub fn decode<'a>(slot: &Slot, rows: &mut [&'a [u8]], arena: &'a Bump) -> Column
     }
 }
 
-/// The usual column of numbers: whole, not negative, below 2^56 and never null. Otherwise takes nothing.
+/// The usual column of numbers: whole, not negative, below 2^48 and never null. Otherwise takes nothing.
 fn decode_small_wholes<'a>(slot: &Slot, rows: &mut [&'a [u8]], arena: &'a Bump) -> Option<Column<'a>> {
     let (marker, ending) = (usize::from(slot.signature.nullable), if slot.form == Form::Exact { 2 } else { 1 });
     let mut is_usual = true;
     let sizes = arena.alloc_slice_fill_copy(rows.len(), 0);
-    let units = arena.alloc_slice_fill_iter(rows.iter().zip(&mut *sizes).map(|(row, size)| {
-        let bytes = first_sixteen_in_order(row);
-        let (is_present, bytes) = if marker == 1 { (bytes >> 120 == 1, bytes << 8) } else { (true, bytes) };
-        *size = ((bytes >> 120) as u8).wrapping_sub(ZERO);
-        let (digits, bits) = (bytes << 8, 8 * u32::from(*size % 8));
-        is_usual &= is_present & (*size < 8) & ((digits << bits) >> (128 - 8 * ending) == 0);
-        ((digits >> 64) as u64).unbounded_shr(64 - bits) as i64
-    }));
+    let units = arena.alloc_slice_fill_copy(rows.len(), 0);
+    for ((row, size), units) in rows.iter().zip(&mut *sizes).zip(&mut *units) {
+        let [low, high] = first_sixteen(row);
+        let head = low >> (8 * marker);
+        let digits = (low >> (8 + 8 * marker) | high << (56 - 8 * marker)).swap_bytes();
+        *size = (head as u8).wrapping_sub(ZERO);
+        let bits = 8 * u32::from(*size % 8);
+        is_usual &= ((marker == 0) | (low as u8 == 1)) & (*size <= 6) & ((digits << bits) >> (64 - 8 * ending) == 0);
+        *units = (digits >> 1 >> (63 - bits)) as i64;
+    }
     is_usual.then(|| {
         rows.iter_mut().zip(&*sizes).for_each(|(row, &size)| *row = &row[marker + 1 + usize::from(size) + ending..]);
         Column { values: Values::Fixed(units, 0), gaps: None }

@@ -4,12 +4,14 @@ use super::run::MemoryRun;
 use super::{Run, SpillArea};
 use crate::error::Result;
 use crate::expr::Frame;
-use crate::reduce::{Combiner, Encoded, Stage, Store};
+use crate::reduce::{Combiner, Encoded, Keep, Stage, Store, Stream};
 use crate::value::Column;
 use crate::work::{Crew, Ticket};
 
 /// Offsets into a store must fit 32 bits, and leave the sort enough bits for keys.
 const MAX_STORE_WORDS: usize = 1 << 27;
+/// A ticket, and 48 bits for the row within its unit.
+const ORDINAL_BYTES: usize = 14;
 /// Rows go into the tables this many at a time, so that they stay in the cache between passes.
 const SLICE_ROWS: usize = 4096;
 
@@ -26,17 +28,21 @@ pub struct Collector<'r> {
     held: usize,
     ticket: Ticket,
     rows_in_unit: u64,
+    /// Whether every key ends in its ordinal, and the records lie in that order.
+    is_in_order: bool,
 }
 
 impl<'r> Collector<'r> {
     pub fn new(stage: &'r Stage, crew: &'r Crew, spills: &'r SpillArea, budget: usize, expected_bytes: u64) -> Self {
         let expected_words = budget.min(expected_bytes as usize) / 8 / 8;
         let (combiner, runs, held, ticket, rows_in_unit) = Default::default();
-        Self { stage, crew, spills, budget, expected_words, combiner, runs, held, ticket, rows_in_unit }
+        let is_in_order = stage.ordinal.is_some() && matches!(stage.streams[..], [Stream { keep: Keep::All(_), .. }]);
+        Self { stage, crew, spills, budget, expected_words, combiner, runs, held, ticket, rows_in_unit, is_in_order }
     }
 
     /// Says where the rows that follow stand in the input.
     pub fn start_unit(&mut self, ticket: Ticket) {
+        self.is_in_order &= ticket >= self.ticket;
         (self.ticket, self.rows_in_unit) = (ticket, 0);
     }
 
@@ -46,7 +52,7 @@ impl<'r> Collector<'r> {
             let places = frame.arena.alloc_slice_fill_with(frame.rows, |row| {
                 (unit | u128::from(self.rows_in_unit + row as u64)).to_be_bytes()
             });
-            let texts = frame.arena.alloc_slice_fill_iter(places.iter().map(|place| &place[2..]));
+            let texts = frame.arena.alloc_slice_fill_iter(places.iter().map(|place| &place[16 - ORDINAL_BYTES..]));
             frame.set(ordinal, Column::of(texts, frame.arena));
             self.rows_in_unit += frame.rows as u64;
         }
@@ -88,7 +94,7 @@ impl<'r> Collector<'r> {
 
     fn seal(&mut self) -> Result<()> {
         if let Some(store) = self.combiner.take().map(|combiner| combiner.store) {
-            let run = MemoryRun::sort(store)?;
+            let run = MemoryRun::sort(store, if self.is_in_order { ORDINAL_BYTES } else { 0 })?;
             self.held += run.held_bytes();
             self.runs.push(Run::Memory(run));
         }

@@ -27,25 +27,36 @@ pub struct MemoryRun {
     offset_mask: u64,
 }
 
-impl Keys for &[u64] {
+struct StoredKeys<'s> {
+    words: &'s [u64],
+    ordered_tail: usize,
+}
+
+impl Keys for StoredKeys<'_> {
     #[inline(always)]
     fn key(&self, offset: usize) -> &[u8] {
-        Record::key_at(self, offset)
+        let key = Record::key_at(self.words, offset);
+        &key[..key.len() - self.ordered_tail]
     }
 
     #[inline(always)]
     fn prefetch(&self, offset: usize, depth: usize) {
-        prefetch(self, offset);
-        prefetch(self, offset + 3 + depth / 8);
+        prefetch(self.words, offset);
+        prefetch(self.words, offset + 3 + depth / 8);
+    }
+
+    fn end_themselves(&self) -> bool {
+        self.ordered_tail > 0
     }
 }
 
 impl MemoryRun {
-    pub fn sort(store: Store) -> Result<Self> {
+    /// Each key ends in `ordered_tail` bytes that ascend through the store, and so need no sorting.
+    pub fn sort(store: Store, ordered_tail: usize) -> Result<Self> {
         let mut entries = Pages::new(store.records(), store.records())?;
         entries.iter_mut().zip(store.offsets()).for_each(|(entry, offset)| *entry = offset as u64);
         let offset_bits = store.words().len().ilog2() + 1;
-        sort_ids(&mut entries[..store.records()], offset_bits, &store.words());
+        sort_ids(&mut entries[..store.records()], offset_bits, &StoredKeys { words: store.words(), ordered_tail });
         Ok(Self { store, entries, offset_mask: (1 << offset_bits) - 1 })
     }
 

@@ -16,9 +16,15 @@ pub trait Keys {
     fn key(&self, id: usize) -> &[u8];
     /// Asks for the memory that holds the key's bytes from `depth` on.
     fn prefetch(&self, id: usize, depth: usize);
+
+    /// Whether no key is the start of a longer one.
+    fn end_themselves(&self) -> bool {
+        false
+    }
 }
 
-/// Sorts ids, each below 2^`id_bits`, by their keys. Afterwards the bits above the id hold anything.
+/// Sorts ascending ids, each below 2^`id_bits`, by their keys; equal keys keep their order.
+/// Afterwards the bits above the id hold anything.
 pub fn sort_ids(entries: &mut [u64], id_bits: u32, keys: &impl Keys) {
     assert!(id_bits <= 40);
     vectorized!(|isa| {
@@ -60,20 +66,19 @@ impl<K: Keys> Sorter<'_, K> {
             return self.sort_few(entries, depth);
         }
         (0..LOOKAHEAD).for_each(|index| self.prefetch(entries.get(index), depth));
-        let differing = loop {
+        let (differing, longest) = loop {
             let (first, mut differing, mut longest) = (sixteen_from(self.key(entries[0]), depth), 0, 0);
             for (index, &entry) in entries.iter().enumerate() {
                 self.prefetch(entries.get(index + LOOKAHEAD), depth);
                 let key = self.key(entry);
                 (differing, longest) = (differing | sixteen_from(key, depth) ^ first, longest.max(key.len()));
             }
-            if differing != 0 {
-                break differing;
+            match (differing.leading_zeros() as usize / 8, longest > depth + 16) {
+                (16, false) => return entries.sort_unstable_by_key(|&entry| (self.key(entry).len(), self.id(entry))),
+                (16, true) => depth = self.shared_length(entries, depth + 16),
+                (shared @ 10.., true) => depth += shared,
+                _ => break (differing, longest),
             }
-            if longest <= depth + 16 {
-                return entries.sort_unstable_by_key(|&entry| self.key(entry).len());
-            }
-            depth = self.shared_length(entries, depth + 16);
         };
 
         let mut packed = differing;
@@ -87,7 +92,9 @@ impl<K: Keys> Sorter<'_, K> {
             entries[index] = bits << self.id_bits | self.id(entries[index]) as u64;
         }
         entries.sort_unstable();
-        self.settle_ties(entries, start, depth + (differing ^ packed).leading_zeros() as usize / 8);
+        if !(packed == differing && longest <= depth + 16 && self.keys.end_themselves()) {
+            self.settle_ties(entries, start, depth + (differing ^ packed).leading_zeros() as usize / 8);
+        }
     }
 
     #[inline(always)]
@@ -166,10 +173,9 @@ mod tests {
             }
             let (mut entries, id_bits): (Vec<u64>, _) = ((0..count as u64).collect(), random.u32(16..=40));
             sort_ids(&mut entries, id_bits, &keys);
-            let sorted: Vec<_> =
-                entries.iter().map(|entry| keys[(entry & ((1 << id_bits) - 1)) as usize].clone()).collect();
-            keys.sort();
-            assert!(sorted == keys, "round {round}");
+            let mut expected: Vec<u64> = (0..count as u64).collect();
+            expected.sort_by_key(|&id| &keys[id as usize]);
+            assert!(entries.iter().map(|entry| entry & ((1 << id_bits) - 1)).eq(expected), "round {round}");
         }
     }
 }
