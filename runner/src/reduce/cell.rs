@@ -3,7 +3,11 @@
 //! A narrow cell is one word: 56 bits of units over a byte of scale plus one. A wide cell is three
 //! words. In both, all zeros means that no value was seen.
 
-use crate::value::{Decimal, Total};
+use std::hint::select_unpredictable;
+
+use bumpalo::Bump;
+
+use crate::value::{Builder, Column, Decimal, Gap, Total, Values};
 
 pub const WIDE_WORDS: usize = 3;
 
@@ -17,6 +21,20 @@ pub enum CellOp {
 }
 
 impl CellOp {
+    /// Narrow cells of one scale add and compare as plain words. `None` if that will not do.
+    #[inline(always)]
+    pub fn combine_narrow(self, old: i64, new: i64) -> Option<i64> {
+        // An empty cell's scale byte is 0.
+        if (old as u8).min((old ^ new) as u8) != 0 {
+            return None;
+        }
+        match self {
+            Self::Count | Self::Sum => (old & !0xff).checked_add(new),
+            Self::Min => Some(select_unpredictable((old == 0) | (new < old), new, old)),
+            Self::Max => Some(select_unpredictable((old == 0) | (new > old), new, old)),
+        }
+    }
+
     /// `None` if a sum overflows.
     #[inline]
     pub fn combine(self, old: Option<Decimal>, new: Decimal) -> Option<Decimal> {
@@ -58,46 +76,87 @@ pub fn write(cell: &mut [u64], number: Decimal) -> Option<()> {
     Some(())
 }
 
-/// The cells of a payload that has `count` of them.
+/// The `count` cells of a payload.
 #[inline(always)]
-pub fn read_all(payload: &[u8], count: usize) -> impl Iterator<Item = Option<Decimal>> {
+pub fn split(payload: &[u8], count: usize) -> impl Iterator<Item = &[u64]> {
     let words: &[u64] = if count == 0 { &[] } else { bytemuck::cast_slice(payload) };
     let width = if words.len() == count { 1 } else { WIDE_WORDS };
-    (0..count).map(move |index| read(&words[index * width..][..width]))
+    (0..count).map(move |index| &words[index * width..][..width])
 }
 
-/// Combines one cell of all the records of a group.
+/// Combines one cell of all the records of each group, into a column.
 pub struct Accumulator {
     op: CellOp,
-    current: Option<Decimal>,
-    /// What `current` had no room for.
-    excess: Option<Box<Total>>,
+    /// The group's result as a narrow cell, for as long as it fits one.
+    narrow: u64,
+    /// After that: the result, and what a sum had no room for.
+    wide: Option<Box<(Option<Decimal>, Total)>>,
+    /// The results of finished groups, and those among them that are not narrow.
+    finished: Vec<u64>,
+    finished_wide: Vec<(usize, Decimal)>,
 }
 
 impl Accumulator {
     pub fn new(op: CellOp) -> Self {
-        Self { op, current: None, excess: None }
+        Self { op, narrow: 0, wide: None, finished: Vec::new(), finished_wide: Vec::new() }
     }
 
     #[inline(always)]
-    pub fn add(&mut self, number: Decimal) {
-        match self.op.combine(self.current, number) {
-            None => self.excess.get_or_insert_default().add(number),
-            combined => self.current = combined,
+    pub fn add(&mut self, cell: &[u64]) {
+        if let ([new], None) = (cell, &self.wide)
+            && let Some(combined) = self.op.combine_narrow(self.narrow as i64, *new as i64)
+        {
+            self.narrow = combined as u64;
+        } else {
+            self.add_in_general(cell);
+        }
+    }
+
+    fn add_in_general(&mut self, cell: &[u64]) {
+        let Some(number) = read(cell) else { return };
+        let (current, excess) =
+            &mut **self.wide.get_or_insert_with(|| Box::new((read(&[self.narrow]), Total::default())));
+        match self.op.combine(*current, number) {
+            None => excess.add(number),
+            combined => *current = combined,
         }
     }
 
     /// The result so far, if it is small, as a count is.
     pub fn peek(&self) -> Decimal {
-        self.current.unwrap_or_default()
+        self.wide.as_ref().map_or(read(&[self.narrow]), |wide| wide.0).unwrap_or_default()
     }
 
-    /// The result, leaving the accumulator ready for the next group. The error is an overflow.
+    /// The error is an overflow.
     #[inline(always)]
-    pub fn take(&mut self) -> Result<Option<Decimal>, &'static str> {
-        let current = self.current.take().or((self.op == CellOp::Count).then_some(Decimal::ZERO));
-        let Some(mut total) = self.excess.take() else { return Ok(current) };
-        total.add(current.unwrap_or_default());
-        total.to_decimal().map(Some).ok_or("the sum has more than 38 digits")
+    pub fn finish_group(&mut self) -> Result<(), &'static str> {
+        let result = std::mem::take(&mut self.narrow);
+        self.finished.push(if result == 0 && self.op == CellOp::Count { narrow(0, 0) as u64 } else { result });
+        if let Some((current, mut total)) = self.wide.take().map(|wide| *wide) {
+            total.add(current.unwrap_or_default());
+            self.finished_wide
+                .push((self.finished.len() - 1, total.to_decimal().ok_or("the sum has more than 38 digits")?));
+        }
+        Ok(())
+    }
+
+    /// The results of the groups finished since the last call.
+    pub fn take_column<'a>(&mut self, arena: &'a Bump) -> Column<'a> {
+        let (cells, mut wide) = (&self.finished, self.finished_wide.drain(..).peekable());
+        let scale_byte = cells.first().map_or(1, |&cell| cell as u8);
+        let column = if scale_byte > 0 && wide.len() == 0 && cells.iter().all(|&cell| cell as u8 == scale_byte) {
+            let units = arena.alloc_slice_fill_iter(cells.iter().map(|&cell| cell as i64 >> 8));
+            Column { values: Values::Fixed(units, scale_byte - 1), gaps: None }
+        } else {
+            let mut column = Builder::new(cells.len(), arena);
+            for (row, &cell) in cells.iter().enumerate() {
+                column.push(
+                    wide.next_if(|&(at, _)| at == row).map(|(_, number)| number).or(read(&[cell])).ok_or(Gap::Null),
+                );
+            }
+            column.finish()
+        };
+        self.finished.clear();
+        column
     }
 }

@@ -92,7 +92,7 @@ impl<'p> Folding<'p> {
             Ok(Value::Number(number)) => number,
             _ => unreachable!("the stream is sorted by a number"),
         };
-        let cell = || cell::read_all(entry.payload, 1).flatten().next().unwrap_or_default().units;
+        let cell = || cell::split(entry.payload, 1).find_map(cell::read).unwrap_or_default().units;
         match &self.fold.kind {
             FoldKind::First(_) if self.seen > 0 => {}
             FoldKind::CollectDistinct(_) | FoldKind::CountDistinct if entry.is_repeat => {}

@@ -9,7 +9,7 @@ use super::{Keep, Record, Reducer, Slot, Stage, decode};
 use crate::error::{Error, Result};
 use crate::expr::{Evaluator, Frame, NodeId, Program};
 use crate::simd::{same_bytes, starts_with};
-use crate::value::{Builder, Column, Decimal, Gap, Value};
+use crate::value::{Column, Gap, Value};
 
 /// The groups that a range had. A group of plain rows may go on in the next range.
 #[derive(Default)]
@@ -35,7 +35,6 @@ pub struct Reduction<'p> {
 /// The rows of finished groups.
 struct Finished<'a> {
     keys: ArenaVec<'a, &'a [u8]>,
-    totals: Vec<Builder<'a, Decimal>>,
     folds: Vec<Vec<Result<Value<'a>, Gap<'a>>>>,
 }
 
@@ -136,7 +135,7 @@ impl<'p> Reduction<'p> {
     ) -> Result<&'a Frame<'a>> {
         let mut finished = Finished {
             keys: ArenaVec::with_capacity_in(records.len() + 1, arena),
-            totals: self.totals.iter().map(|_| Builder::new(records.len() + 1, arena)).collect(),
+
             folds: vec![Vec::new(); self.folds.len()],
         };
         let (mut open, mut last_key) = (self.open_group(arena), &*arena.alloc_slice_copy(&self.last_key));
@@ -148,11 +147,10 @@ impl<'p> Reduction<'p> {
             }
             match record.key[open.map_or(0, <[u8]>::len)..] {
                 [] | [0] => {
-                    let cells = cell::read_all(record.payload, outputs.len());
                     self.totals
                         .iter_mut()
-                        .zip(cells)
-                        .for_each(|(total, cell)| cell.into_iter().for_each(|cell| total.add(cell)));
+                        .zip(cell::split(record.payload, outputs.len()))
+                        .for_each(|(total, cell)| total.add(cell));
                 }
                 [stream, ref value @ ..] => {
                     let entry = Entry { value, payload: record.payload, is_repeat: same_bytes(record.key, last_key) };
@@ -175,7 +173,7 @@ impl<'p> Reduction<'p> {
 
         let frame = evaluator.frame(finished.keys.len(), arena);
         decode_into(frame, &self.stage.group, &mut finished.keys);
-        outputs.iter().zip(finished.totals).for_each(|(&output, totals)| frame.set(output, totals.finish()));
+        outputs.iter().zip(&mut self.totals).for_each(|(&output, total)| frame.set(output, total.take_column(arena)));
         for (Folding { fold, .. }, cells) in self.folds.iter().zip(finished.folds) {
             frame
                 .set(fold.output, Column::collect(&self.program[fold.output].signature.kind, cells.into_iter(), arena));
@@ -192,8 +190,8 @@ impl<'p> Reduction<'p> {
                 .map_err(|problem| failed(folding.fold.output, problem))?;
             cells.push(result.ok_or(Gap::Null));
         }
-        for ((total, column), &output) in self.totals.iter_mut().zip(&mut finished.totals).zip(outputs) {
-            column.push(total.take().map_err(|problem| failed(output, problem))?.ok_or(Gap::Null));
+        for (total, &output) in self.totals.iter_mut().zip(outputs) {
+            total.finish_group().map_err(|problem| failed(output, problem))?;
         }
         finished.keys.push(group);
         Ok(())

@@ -1,7 +1,5 @@
 //! The group table: combines each row's values into the cells of its key's record.
 
-use std::hint::select_unpredictable;
-
 use bumpalo::Bump;
 
 use super::Record;
@@ -68,16 +66,11 @@ fn combine(op: CellOp, column: &Column, payloads: &[u32], words: &mut [u64], cel
                 .and_then(|gaps| gaps[row..].iter().position(Option::is_some))
                 .map_or(units.len(), |at| row + at);
             let (units, payloads) = (&units[row..end], &payloads[row..end]);
+            // One copy of the loop for each operation.
             row += match op {
-                CellOp::Count | CellOp::Sum => {
-                    combine_narrow(units, scale, payloads, words, |old, new| (old & !0xff).checked_add(new))
-                }
-                CellOp::Min => combine_narrow(units, scale, payloads, words, |old, new| {
-                    Some(select_unpredictable((old == 0) | (new < old), new, old))
-                }),
-                CellOp::Max => combine_narrow(units, scale, payloads, words, |old, new| {
-                    Some(select_unpredictable((old == 0) | (new > old), new, old))
-                }),
+                CellOp::Count | CellOp::Sum => combine_narrow(units, scale, payloads, words, || CellOp::Sum),
+                CellOp::Min => combine_narrow(units, scale, payloads, words, || CellOp::Min),
+                CellOp::Max => combine_narrow(units, scale, payloads, words, || CellOp::Max),
             };
         }
         if row < payloads.len()
@@ -93,20 +86,12 @@ fn combine(op: CellOp, column: &Column, payloads: &[u32], words: &mut [u64], cel
     left_over
 }
 
-/// Narrow cells of one scale add and compare as plain words. Returns how many rows it got through.
+/// Returns how many rows it got through.
 #[inline(never)]
-fn combine_narrow(
-    units: &[i64],
-    scale: u8,
-    payloads: &[u32],
-    words: &mut [u64],
-    quick: impl Fn(i64, i64) -> Option<i64>,
-) -> usize {
+fn combine_narrow(units: &[i64], scale: u8, payloads: &[u32], words: &mut [u64], op: impl Fn() -> CellOp) -> usize {
     for (row, (&units, &payload)) in units.iter().zip(payloads).enumerate() {
         let cell = &mut words[payload as usize];
-        // An empty cell's scale byte is 0.
-        let agrees = (*cell as u8).min(*cell as u8 ^ (scale + 1)) == 0;
-        match quick(*cell as i64, cell::narrow(units, scale)).filter(|_| agrees) {
+        match op().combine_narrow(*cell as i64, cell::narrow(units, scale)) {
             Some(combined) => *cell = combined as u64,
             None => return row,
         }

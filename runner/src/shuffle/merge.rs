@@ -54,7 +54,8 @@ impl Cursor<'_> {
             Source::Memory { run, places } => {
                 let (words, end) =
                     (run.words(), places.end.min(places.start + records.saturating_sub(self.window.len())));
-                let usual_words = (words.len() / run.records().max(1)).min(32);
+                // Decoding loads a little past the end of a record.
+                let usual_words = (words.len() / run.records().max(1) + 3).min(32);
                 self.window.extend(run.offsets(places.start..end).map(|offset| {
                     prefetch(words, offset);
                     (1..usual_words).rev().step_by(8).for_each(|word| prefetch(words, offset + word));
