@@ -1,7 +1,6 @@
 //! The smallest parser: three fields of a tab-separated log, as slices of the record.
 
-use memchr::memchr_iter;
-use mrrun_sdk::{Output, Parser, Plugin, Result, Setup};
+use mrrun_sdk::{Output, Parser, Plugin, Result, Setup, field};
 
 #[derive(Clone)]
 struct FlowLog;
@@ -20,14 +19,7 @@ impl Plugin for FlowLog {
 impl Parser for FlowLog {
     #[inline]
     fn parse(&mut self, record: &str, out: &mut Output) -> Result {
-        let record = record.as_bytes();
-        let mut tabs = memchr_iter(b'\t', record);
-        let (Some(first), Some(second), Some(last), Some(before_down), Some(before_up)) =
-            (tabs.next(), tabs.next(), tabs.next_back(), tabs.next_back(), tabs.next_back())
-        else {
-            return Err("the record has fewer than 6 fields".into());
-        };
-        out.emit([&record[first + 1..second], &record[before_up + 1..before_down], &record[before_down + 1..last]]);
+        out.emit([field(record, b'\t', 2), field(record, b'\t', -3), field(record, b'\t', -2)]);
         Ok(())
     }
 }

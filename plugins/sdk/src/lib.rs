@@ -39,6 +39,7 @@ pub mod export;
 pub mod host;
 mod output;
 mod setup;
+mod split;
 pub mod testing;
 
 use std::fmt::Display;
@@ -46,6 +47,7 @@ use std::fmt::Display;
 pub use output::{Cell, Output, Row};
 use serde::de::DeserializeOwned;
 pub use setup::{Counter, Setup, Type};
+pub use split::field;
 
 /// What every parser, function and reducer has. A job makes one with `new`, and each thread works
 /// on a clone, so keep a large table in an `Arc`.

@@ -21,7 +21,7 @@ macro_rules! embedded {
 const TEMPLATE: &[(&str, &str)] =
     &embedded!("template": "Cargo.toml.in", ".gitignore.in", "src/lib.rs.in", "job.toml.in", "sample.log.in");
 const SDK: &[(&str, &str)] = &embedded!("sdk": "Cargo.toml", "include/mrrun_plugin.h", "src/abi.rs", "src/export.rs",
-    "src/host.rs", "src/lib.rs", "src/output.rs", "src/setup.rs", "src/testing.rs");
+    "src/host.rs", "src/lib.rs", "src/output.rs", "src/setup.rs", "src/split.rs", "src/testing.rs");
 
 #[derive(clap::Subcommand)]
 pub enum PluginCommand {

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use bumpalo::Bump;
-use mrrun_sdk::abi;
+use mrrun_sdk::abi::{self, Span};
 use mrrun_sdk::host::{self, Failure, Instance, Refusal, Request, Returned, resolve};
 use serde_json::Value as Json;
 use toml::de::DeValue;
@@ -179,18 +179,33 @@ impl<'a> Reply<'_, 'a> {
     pub fn column(&self, index: usize, sources: &[&'a [u8]], missing: Gap<'a>) -> Result<Column<'a>, Failure> {
         let Returned { origins, spans, .. } = self.returned;
         let (texts, mut gaps) = (self.arena.alloc_slice_fill_copy(origins.len(), &[][..]), None);
-        for (row, ((text, &origin), spans)) in
-            texts.iter_mut().zip(origins).zip(spans.chunks_exact(self.width)).enumerate()
-        {
-            match resolve(spans[index], sources[origin as usize], self.text) {
-                Ok(Some(value)) => *text = value,
-                Ok(None) => {
+        let rows = || origins.iter().zip(spans.chunks_exact(self.width).map(|spans| spans[index]));
+        if !slice_sources(texts, rows(), sources) {
+            for (row, (&origin, span)) in rows().enumerate() {
+                let value = resolve(span, sources[origin as usize], self.text);
+                let value = value.map_err(|message| Failure { row: origin as usize, message })?;
+                texts[row] = value.unwrap_or_default();
+                if value.is_none() {
                     gaps.get_or_insert_with(|| self.arena.alloc_slice_fill_copy(origins.len(), None))[row] =
-                        Some(missing)
+                        Some(missing);
                 }
-                Err(message) => return Err(Failure { row: origin as usize, message }),
             }
         }
         Ok(Column { values: Values::Text(texts), gaps: gaps.map(|gaps| &*gaps) })
     }
+}
+
+/// The usual case, in which every span lies in its source. No source is so long that another kind of span fits.
+#[inline(never)]
+fn slice_sources<'a, 'r>(
+    texts: &mut [&'a [u8]],
+    rows: impl Iterator<Item = (&'r u32, Span)>,
+    sources: &[&'a [u8]],
+) -> bool {
+    texts.iter_mut().zip(rows).all(|(text, (&origin, Span { start, length }))| {
+        sources[origin as usize]
+            .get(start as usize..start as usize + length as usize)
+            .map(|value| *text = value)
+            .is_some()
+    })
 }
