@@ -27,6 +27,9 @@ fn arithmetic_is_exact() {
         9223372036854775807 + b => 9223372036854775809
         9223372036854775807 * b => 18446744073709551614
         -9223372036854775808 % (1 - b) => 0
+        9223372036854775807 + a => 9223372036854775808.50
+        9223372036854775807 > a => true
+        div(-9223372036854775808, 1 - b) => 9223372036854775808
         big - b => 99999999999999999999999999999999999997
         1e3 + b => 1002
         1.5E-3 * b => 0.0030
@@ -157,6 +160,7 @@ fn like_matches_whole_texts() {
         r#"
         x like 'na_ve%' => true
         x like 'NA%' => false
+        x like 'naï%' => true
         x like '%50' => false
         x like '%\_50\%.t_t' => true
         x like 'naïve.%' => false
@@ -193,6 +197,7 @@ fn only_the_branch_taken_can_make_a_record_bad() {
         )
         .rejects(
             r#"
+            case when word > 1 then 'a' else 'b' end => is not a number
             coalesce(word + 1, 0) => is not a number
             number(word) is null => is not a number
             'x' || word + 1 => is not a number
@@ -234,6 +239,7 @@ fn habits_from_other_languages_get_advice() {
         substr(a) => substr(x, start[, length])
         cdoe => code
         $least => [params]
+        sum(a) => aggregate
         "#,
     );
 }

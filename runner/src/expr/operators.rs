@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{BindError, Binder, Bound, Call, Constant, Firmness, Miss, NodeId, Op, Signature, pattern};
+use super::{BindError, Binder, Bound, Call, Constant, Firmness, Miss, NodeId, Op, Signature, kernel, pattern};
 use crate::value::{Builder, Column, Decimal, Gap, List, Type, Values};
 
 pub(super) const OVERFLOW: Miss = Miss::Bad("the result has more than 38 digits");
@@ -31,18 +31,20 @@ impl Arithmetic {
 
     /// The whole batch in 64 bits, if it fits.
     fn on_fixed<'a>(self, call: &Call<'a>) -> Option<Values<'a>> {
-        let (Values::Fixed(a, a_scale), Values::Fixed(b, b_scale)) = (call.args[0].values, call.args[1].values) else {
-            return None;
+        let (a, b, scale) = match (self, call.args[0].values, call.args[1].values) {
+            (Self::Multiply, Values::Fixed(a, a_scale), Values::Fixed(b, b_scale)) => (a, b, a_scale + b_scale),
+            (Self::Multiply | Self::Divide, ..) => return None,
+            _ => at_one_scale(call)?,
         };
-        let each = |operate: fn(i64, i64) -> Option<i64>, scale| {
+        let each = |operate: fn(i64, i64) -> Option<i64>| {
             let units = call.arena.alloc_slice_try_fill_with(call.rows, |row| operate(a[row], b[row]).ok_or(()));
             Some(Values::Fixed(units.ok()?, scale))
         };
         match self {
-            Self::Add if a_scale == b_scale => each(i64::checked_add, a_scale),
-            Self::Subtract if a_scale == b_scale => each(i64::checked_sub, a_scale),
-            Self::Remainder if a_scale == b_scale => each(i64::checked_rem, a_scale),
-            Self::Multiply if a_scale + b_scale <= 38 => each(i64::checked_mul, a_scale + b_scale),
+            Self::Add => each(i64::checked_add),
+            Self::Subtract => each(i64::checked_sub),
+            Self::Remainder => each(i64::checked_rem),
+            Self::Multiply if scale <= 38 => each(i64::checked_mul),
             _ => None,
         }
     }
@@ -69,6 +71,21 @@ impl Arithmetic {
             Self::Remainder => a % b,
         })
     }
+}
+
+/// The units of both arguments at the larger scale, if they all fit 64 bits.
+pub(super) fn at_one_scale<'a>(call: &Call<'a>) -> Option<(&'a [i64], &'a [i64], u8)> {
+    let (Values::Fixed(a, a_scale), Values::Fixed(b, b_scale)) = (call.args[0].values, call.args[1].values) else {
+        return None;
+    };
+    let scale = a_scale.max(b_scale);
+    let raised = |units: &'a [i64], from: u8| match 10i64.checked_pow((scale - from).into())? {
+        1 => Some(units),
+        factor => Some(
+            &*call.arena.alloc_slice_try_fill_iter(units.iter().map(|each| each.checked_mul(factor).ok_or(()))).ok()?,
+        ),
+    };
+    Some((raised(a, a_scale)?, raised(b, b_scale)?, scale))
 }
 
 pub(super) fn finite(float: f64) -> Result<f64, Miss> {
@@ -127,14 +144,19 @@ impl Binder {
         let args = self.convert_all(&[a, b], &kind)?;
         let accepts = move |order: Ordering| accepts[(order as i8 + 1) as usize];
         Ok(self.apply(symbol, &args, Signature::of(Type::Bool), move |call| {
+            if let Some((a, b, _)) = at_one_scale(call) {
+                return call.test(|row| accepts(a[row].cmp(&b[row])));
+            }
             match (call.args[0].values, call.args[1].values) {
                 (Values::Text(a), Values::Text(b)) if !is_ordering => {
                     let if_equal = accepts(Ordering::Equal);
                     call.test(|row| crate::simd::same_bytes(a[row], b[row]) == if_equal)
                 }
-                (Values::Fixed(a, a_scale), Values::Fixed(b, b_scale)) if a_scale == b_scale => {
-                    call.test(|row| accepts(a[row].cmp(&b[row])))
-                }
+                (Values::Text(a), Values::Text(b)) => call.test(|row| {
+                    let head = crate::simd::first_sixteen_in_order;
+                    accepts(head(a[row]).cmp(&head(b[row])).then_with(|| a[row].cmp(b[row])))
+                }),
+                (Values::Time(a), Values::Time(b)) => call.test(|row| accepts(a[row].cmp(&b[row]))),
                 _ => call.test(|row| match (call.args[0].get(row), call.args[1].get(row)) {
                     (Ok(a), Ok(b)) => a.compare(b).is_some_and(accepts),
                     _ => false,
@@ -183,7 +205,15 @@ impl Binder {
 
     pub(super) fn like(&mut self, text: NodeId, like: NodeId) -> Bound {
         let args = self.convert_all(&[text, like], &Type::Text)?;
-        let regex = pattern::compile(&pattern::from_like(&self.literal(args[1], "the pattern of `like`")?))?;
+        let like = self.literal(args[1], "the pattern of `like`")?;
+        if let Some(prefix) = like.strip_suffix('%').filter(|prefix| !prefix.contains(['%', '_', '\\'])) {
+            let prefix = prefix.as_bytes().to_vec();
+            return Ok(self.apply("like", &args, Signature::of(Type::Bool), move |call| {
+                let texts = call.texts(0);
+                call.test(|row| crate::simd::starts_with(texts[row], &prefix))
+            }));
+        }
+        let regex = pattern::compile(&pattern::from_like(&like))?;
         Ok(self.apply("like", &args, Signature::of(Type::Bool), move |call| {
             let texts = call.texts(0);
             call.test(|row| regex.is_match(texts[row]))
@@ -245,11 +275,33 @@ impl Binder {
             }
             branch[branch.len() - 1] = result;
         }
+        if args.len() == 3 && args[1..].iter().all(|&result| self.constant_of(result).is_some()) {
+            let kind = signature.kind.clone();
+            return Ok(self.node("case", Op::Kernel(kernel(move |call| either(call, &kind))), &args, signature));
+        }
         Ok(self.node("case", Op::Case, &args, signature))
     }
 }
 
+/// Chooses between two constants, as counters and partition rules mostly do.
+fn either<'a>(call: &Call<'a>, kind: &Type) -> Column<'a> {
+    let (condition, truths) = (call.args[0], call.arg::<bool>(0));
+    let constants = [2, 1].into_iter().filter(|_| call.rows > 0).map(|index| call.args[index].get(0));
+    let choices =
+        call.arena.alloc_slice_fill_with(call.rows, |row| u32::from(truths[row] & condition.gap(row).is_none()));
+    let chosen = Column::collect(kind, constants, call.arena).gather(choices, call.arena);
+    if condition.faults().next().is_none() {
+        return chosen;
+    }
+    let gap = |row| condition.gap(row).filter(|gap| matches!(gap, Gap::Fault(_))).or(chosen.gap(row));
+    Column { gaps: Some(call.arena.alloc_slice_fill_with(call.rows, gap)), ..chosen }.with_placeholders(call.arena)
+}
+
+#[inline(always)]
 pub(super) fn whole(number: Decimal) -> Result<i64, Miss> {
+    if let (Ok(whole), 0) = (number.units.try_into(), number.scale) {
+        return Ok(whole);
+    }
     number.to_whole().ok_or(Miss::Bad("needs a whole number as its position or count"))
 }
 

@@ -1,7 +1,11 @@
 //! Regular expressions. The engine runs in time linear in the text, so no input makes a pattern hang.
 
-use regex::bytes::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
+use std::ops::Range;
+
+use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
+use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
+
+use crate::value::characters;
 
 const MAX_PATTERN_BYTES: usize = 100_000;
 const MAX_COMPILED_BYTES: usize = 32 << 20;
@@ -37,11 +41,85 @@ pub(super) fn from_like(like: &str) -> String {
     body.strip_suffix(ANYTHING).map_or(format!("{body}$"), String::from)
 }
 
-/// Finds the first group of each match, or the whole match if the pattern has no group.
+/// Finds matches. A pattern such as `\w+`, the usual way to ask for words, needs only a table.
+#[derive(Clone)]
+pub(super) struct Finder {
+    pub regex: Regex,
+    run: Option<Box<[Member; 256]>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Member {
+    No,
+    Yes,
+    /// A byte of a character that only the regex can judge.
+    Perhaps,
+}
+
+impl Finder {
+    pub fn new(pattern: &str) -> Result<Self, String> {
+        Ok(Self { regex: compile(pattern)?, run: tree(pattern).as_ref().and_then(run_members) })
+    }
+
+    #[inline(always)]
+    pub fn find(&self, text: &[u8], mut start: usize) -> Option<Range<usize>> {
+        if let Some(members) = &self.run {
+            let skip = |from: usize, member| {
+                from + text[from..].iter().take_while(|&&byte| members[usize::from(byte)] == member).count()
+            };
+            start = Some(skip(start, Member::No)).filter(|&first| first < text.len())?;
+            let end = skip(start, Member::Yes);
+            if text.get(end).is_none_or(|&next| members[usize::from(next)] == Member::No) {
+                return Some(start..end);
+            }
+        }
+        self.regex.find_at(text, start).map(|found| found.range())
+    }
+
+    /// Calls `each` with every match, from left to right.
+    #[inline(always)]
+    pub fn try_each<E>(&self, text: &[u8], mut each: impl FnMut(Range<usize>) -> Result<(), E>) -> Result<(), E> {
+        let (mut start, mut last_end) = (0, None);
+        while let Some(range) = self.find(text, start) {
+            // An empty match right after another is no match of its own.
+            if !(range.is_empty() && last_end == Some(range.end)) {
+                each(range.clone())?;
+            }
+            if range.is_empty() && range.end == text.len() {
+                break;
+            }
+            let step = if range.is_empty() { characters::split_at(&text[range.end..], 1).0.len() } else { 0 };
+            (start, last_end) = (range.end + step, Some(range.end));
+        }
+        Ok(())
+    }
+}
+
+fn tree(pattern: &str) -> Option<Hir> {
+    regex_syntax::ParserBuilder::new().utf8(false).build().parse(pattern).ok()
+}
+
+/// For a pattern that is one class repeated, the bytes of that class.
+fn run_members(tree: &Hir) -> Option<Box<[Member; 256]>> {
+    match tree.kind() {
+        HirKind::Capture(group) => run_members(&group.sub),
+        HirKind::Repetition(Repetition { min: 1, max: None, greedy: true, sub }) => {
+            let HirKind::Class(Class::Unicode(class)) = sub.kind() else { return None };
+            let has = |character| class.iter().any(|range| (range.start()..=range.end()).contains(&character));
+            Some(Box::new(std::array::from_fn(|byte| match char::from(byte as u8) {
+                '\u{80}'.. if !class.is_ascii() => Member::Perhaps,
+                character if has(character) => Member::Yes,
+                _ => Member::No,
+            })))
+        }
+        _ => None,
+    }
+}
+
+/// Finds the first group of a match, or the whole match if the pattern has no group.
 #[derive(Clone)]
 pub(super) struct Extractor {
-    regex: Regex,
-    locations: regex::bytes::CaptureLocations,
+    pub finder: Finder,
     /// The bytes of a match before and after the group, if those never vary. Finding a match is
     /// several times faster than finding its groups.
     margins: Option<(usize, usize)>,
@@ -49,25 +127,27 @@ pub(super) struct Extractor {
 
 impl Extractor {
     pub fn new(pattern: &str) -> Result<Self, String> {
-        let regex = compile(pattern)?;
-        let margins = if regex.captures_len() == 1 { Some((0, 0)) } else { margins(pattern) };
-        Ok(Self { locations: regex.capture_locations(), regex, margins })
+        let finder = Finder::new(pattern)?;
+        Ok(Self { margins: if finder.regex.captures_len() == 1 { Some((0, 0)) } else { margins(pattern) }, finder })
     }
 
-    /// The next match from `start`: its group, if that took part, and its range.
-    #[inline]
-    pub fn find<'t>(&mut self, text: &'t [u8], start: usize) -> Option<(Option<&'t [u8]>, std::ops::Range<usize>)> {
+    pub fn first<'t>(&self, text: &'t [u8], groups: &mut CaptureLocations) -> Option<&'t [u8]> {
+        self.group(text, if self.margins.is_some() { self.finder.find(text, 0)? } else { 0..0 }, groups)
+    }
+
+    /// The group of the match `found`, if it took part.
+    #[inline(always)]
+    pub fn group<'t>(&self, text: &'t [u8], found: Range<usize>, groups: &mut CaptureLocations) -> Option<&'t [u8]> {
         if let Some((before, after)) = self.margins {
-            let found = self.regex.find_at(text, start)?;
-            return Some((Some(&text[found.start() + before..found.end() - after]), found.range()));
+            return Some(&text[found.start + before..found.end - after]);
         }
-        let found = self.regex.captures_read_at(&mut self.locations, text, start)?;
-        Some((self.locations.get(1).map(|(start, end)| &text[start..end]), found.range()))
+        self.finder.regex.captures_read_at(groups, text, found.start)?;
+        groups.get(1).map(|(start, end)| &text[start..end])
     }
 }
 
 fn margins(pattern: &str) -> Option<(usize, usize)> {
-    let tree = regex_syntax::ParserBuilder::new().utf8(false).build().parse(pattern).ok()?;
+    let tree = tree(pattern)?;
     let pieces = if let HirKind::Concat(pieces) = tree.kind() { pieces } else { std::slice::from_ref(&tree) };
     let group = pieces.iter().position(|piece| matches!(piece.kind(), HirKind::Capture(group) if group.index == 1))?;
     let fixed_length = |pieces: &[Hir]| -> Option<usize> {
@@ -75,4 +155,37 @@ fn margins(pattern: &str) -> Option<(usize, usize)> {
         each.map(|piece| piece.minimum_len().filter(|&least| Some(least) == piece.maximum_len())).sum()
     };
     Some((fixed_length(&pieces[..group])?, fixed_length(&pieces[group + 1..])?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_finds_what_the_regex_does() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for pattern in [r"\w+", "([a-k]+)", "(?i)[a-k]+", "[^ ]+", r"\pL+"] {
+            let finder = Finder::new(pattern).unwrap();
+            assert!(finder.run.is_some());
+            for _ in 0..500 {
+                let pieces = [
+                    &b"a"[..],
+                    b"K",
+                    b"1",
+                    b" ",
+                    b"\n",
+                    b"\xff",
+                    "é".as_bytes(),
+                    "\u{212a}".as_bytes(),
+                    "€".as_bytes(),
+                ];
+                let text = (0..random.usize(..9)).map(|_| pieces[random.usize(..9)]).collect::<Vec<_>>().concat();
+                let mut expected = finder.regex.find_iter(&text).map(|found| found.range());
+                finder
+                    .try_each(&text, |range| if expected.next() == Some(range) { Ok(()) } else { Err(&text) })
+                    .unwrap();
+                assert_eq!(expected.next(), None);
+            }
+        }
+    }
 }

@@ -23,6 +23,7 @@ impl Reading {
     }
 
     /// A clock time that daylight saving skips moves forward; one that it repeats is the earlier.
+    #[inline(always)]
     pub fn instant(self, zone: &TimeZone) -> Result<Timestamp, &'static str> {
         match self.offset {
             Some(offset) => offset.to_timestamp(self.clock),
@@ -31,12 +32,18 @@ impl Reading {
         .map_err(|_| NO_SUCH_TIME)
     }
 
+    #[inline(always)]
     pub fn date(self, zone: &TimeZone) -> Result<Date, &'static str> {
         Ok(if self.offset.is_some() { zone.to_datetime(self.instant(zone)?).date() } else { self.clock.date() })
     }
 
     /// Reads year-first spellings and RFC 2822. The error completes a sentence about the text.
+    #[inline(always)]
     pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
+        usual_spelling(text).map_or_else(|| Self::parse_any(text), Ok)
+    }
+
+    fn parse_any(text: &[u8]) -> Result<Self, &'static str> {
         let text = text.trim_ascii();
         match (Cursor { rest: text }).year_first() {
             Some(reading) => reading.map_err(|_| NO_SUCH_TIME),
@@ -146,7 +153,30 @@ impl Cursor<'_> {
     }
 }
 
-fn two_digits(number: i8) -> [u8; 2] {
+#[inline(always)]
+pub fn pair_of_digits(tens: u8, ones: u8) -> Option<i8> {
+    (tens.is_ascii_digit() & ones.is_ascii_digit()).then(|| ((tens - b'0') * 10 + (ones - b'0')) as i8)
+}
+
+/// `2016-01-02`, alone or with a time to the second and perhaps a `Z`.
+#[inline(always)]
+fn usual_spelling(text: &[u8]) -> Option<Reading> {
+    let (&[c0, c1, y0, y1, b'-', m0, m1, b'-', d0, d1], rest) = text.split_first_chunk()? else { return None };
+    let (time, offset) = match *rest {
+        [] => (Time::midnight(), None),
+        [b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1, ref zone @ ..] if matches!(zone, [] | [b'Z']) => {
+            let time = Time::new(pair_of_digits(h0, h1)?, pair_of_digits(m0, m1)?, pair_of_digits(s0, s1)?, 0);
+            (time.ok()?, zone.first().map(|_| Offset::UTC))
+        }
+        _ => return None,
+    };
+    let year = i16::from(pair_of_digits(c0, c1)?) * 100 + i16::from(pair_of_digits(y0, y1)?);
+    let date = Date::new(year, pair_of_digits(m0, m1)?, pair_of_digits(d0, d1)?).ok()?;
+    Some(Reading { clock: date.to_datetime(time), offset })
+}
+
+#[inline(always)]
+pub fn two_digits(number: i8) -> [u8; 2] {
     [b'0' + number as u8 / 10, b'0' + number as u8 % 10]
 }
 

@@ -1,9 +1,9 @@
 //! Functions on exact numbers and floats.
 
 use super::{Function, Site, Takes};
-use crate::expr::operators::{BY_ZERO, OVERFLOW, finite, whole};
+use crate::expr::operators::{BY_ZERO, OVERFLOW, at_one_scale, finite, whole};
 use crate::expr::{Bound, Signature};
-use crate::value::{Decimal, Type};
+use crate::value::{Decimal, Type, Values};
 
 pub const FUNCTIONS: &[Function] = &[
     Function {
@@ -48,6 +48,12 @@ pub const FUNCTIONS: &[Function] = &[
         takes: &[Takes::Number; 2],
         bind: |site| {
             site.kernel(Signature::of(Type::Number), |call| {
+                if let Some((a, b, _)) = at_one_scale(call)
+                    && let Ok(units) =
+                        call.arena.alloc_slice_try_fill_with(call.rows, |row| a[row].checked_div(b[row]).ok_or(()))
+                {
+                    return call.spread(Values::Fixed(units, 0));
+                }
                 let (a, b) = (call.arg::<Decimal>(0), call.arg::<Decimal>(1));
                 call.map(|row| a[row].checked_div_rem(b[row]).ok_or(BY_ZERO)?.0.ok_or(OVERFLOW))
             })

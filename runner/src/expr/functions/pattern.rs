@@ -3,9 +3,9 @@
 use super::list::{list_of_pieces, lists};
 use super::text::{MAX_TEXT_BYTES, TOO_LONG};
 use super::{Function, Site, Takes};
-use crate::expr::pattern::{Extractor, compile};
+use crate::expr::pattern::{Extractor, Finder, compile};
 use crate::expr::{Bound, Miss, Signature};
-use crate::value::{Type, characters};
+use crate::value::Type;
 
 pub const FUNCTIONS: &[Function] = &[
     Function {
@@ -25,9 +25,10 @@ pub const FUNCTIONS: &[Function] = &[
         doc: "The first group of the first match, or the match if there is no group; null if there is none.",
         takes: &[Takes::Text; 2],
         bind: |site| {
-            let mut extractor = Extractor::new(&site.literal(1, "pattern")?)?;
+            let extractor = Extractor::new(&site.literal(1, "pattern")?)?;
+            let mut groups = extractor.finder.regex.capture_locations();
             site.kernel(Signature::piece_of_text().or_null(), move |call| {
-                call.map_first(|text| extractor.find(text, 0).and_then(|(group, _)| group).ok_or(Miss::Null))
+                call.map_first(|text| extractor.first(text, &mut groups).ok_or(Miss::Null))
             })
         },
     },
@@ -46,19 +47,15 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn extract_all(site: Site) -> Bound {
-    let mut extractor = Extractor::new(&site.literal(1, "pattern")?)?;
+    let extractor = Extractor::new(&site.literal(1, "pattern")?)?;
+    let mut groups = extractor.finder.regex.capture_locations();
     site.kernel(list_of_pieces(), move |call| {
+        let texts = call.texts(0);
         lists(call, |row, items| {
-            let (text, mut start, mut last_end) = (call.texts(0)[row], 0, None);
-            while let Some((group, range)) = extractor.find(text, start) {
-                // An empty match right after another is no match of its own.
-                items.extend(group.filter(|_| !(range.is_empty() && last_end == Some(range.end))));
-                if range.end == text.len() {
-                    break;
-                }
-                let step = if range.is_empty() { characters::split_at(&text[range.end..], 1).0.len() } else { 0 };
-                (start, last_end) = (range.end + step, Some(range.end));
-            }
+            let Ok(()) = extractor.finder.try_each::<std::convert::Infallible>(texts[row], |found| {
+                items.extend(extractor.group(texts[row], found, &mut groups));
+                Ok(())
+            });
         })
     })
 }
@@ -77,7 +74,7 @@ fn check_groups(regex: &regex::bytes::Regex, template: &[u8]) -> Result<(), Stri
 }
 
 fn regex_replace(site: Site) -> Bound {
-    let regex = compile(&site.literal(1, "pattern")?)?;
+    let finder = Finder::new(&site.literal(1, "pattern")?)?;
     // Braces keep `$1st` from naming a group `1st`.
     let group = compile(r"\$\$|[$\\]([0-9])")?;
     let template = site.literal(2, "replacement")?;
@@ -86,7 +83,7 @@ fn regex_replace(site: Site) -> Bound {
         None => found[0].to_vec(),
     };
     let template = group.replace_all(template.as_bytes(), braced).into_owned();
-    check_groups(&regex, &template)?;
+    check_groups(&finder.regex, &template)?;
     site.kernel(Signature::piece_of_text(), move |call| {
         let uses_groups = template.contains(&b'$');
         call.write(|row, out| {
@@ -101,9 +98,12 @@ fn regex_replace(site: Site) -> Bound {
                 if out.len() > MAX_TEXT_BYTES { Err(TOO_LONG) } else { Ok(()) }
             };
             if uses_groups {
-                regex.captures_iter(text).try_for_each(|groups| replace(groups.get_match().range(), Some(&groups)))?;
+                finder
+                    .regex
+                    .captures_iter(text)
+                    .try_for_each(|groups| replace(groups.get_match().range(), Some(&groups)))?;
             } else {
-                regex.find_iter(text).try_for_each(|found| replace(found.range(), None))?;
+                finder.try_each(text, |found| replace(found, None))?;
             }
             out.extend_from_slice(&text[copied..]);
             Ok(())

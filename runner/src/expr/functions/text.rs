@@ -1,12 +1,11 @@
 //! Functions on text. Positions and lengths count characters.
 
-use memchr::memmem;
 use sha2::{Digest, Sha256};
 
 use super::{Function, Site, Takes};
 use crate::expr::operators::whole;
 use crate::expr::{Bound, Call, Miss, Signature};
-use crate::value::{Column, Decimal, List, Type, characters, text_or_list};
+use crate::value::{Column, Decimal, List, Type, Values, characters, text_or_list};
 
 /// No function makes a longer text.
 pub(super) const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -101,7 +100,11 @@ pub const FUNCTIONS: &[Function] = &[
         takes: &[Takes::Text],
         bind: |site| {
             site.kernel(Signature::of(Type::Text), |call| {
-                call.map_first(|text: &[u8]| Ok(call.keep(crate::value::hex(&Sha256::digest(text)).as_bytes())))
+                call.map_first(|text: &[u8]| {
+                    let digits =
+                        |byte: u8| [byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]);
+                    Ok(call.keep(<[u8; 32]>::from(Sha256::digest(text)).map(digits).as_flattened()))
+                })
             })
         },
     },
@@ -143,7 +146,10 @@ fn length(mut site: Site) -> Bound {
         }),
         _ => {
             site.args[0] = site.binder.convert(site.args[0], &Type::Text)?;
-            site.kernel(result, move |call| call.map_first(|text| count(characters::count(text))))
+            site.kernel(result, |call| {
+                let length = |text: &&[u8]| if text.is_ascii() { text.len() } else { characters::count(text) } as i64;
+                call.spread(Values::Fixed(call.arena.alloc_slice_fill_iter(call.texts(0).iter().map(length)), 0))
+            })
         }
     }
 }
@@ -175,23 +181,26 @@ fn substr<'a>(call: &Call<'a>) -> Column<'a> {
 fn replace<'a>(call: &Call<'a>) -> Column<'a> {
     let (texts, froms, tos) = (call.texts(0), call.texts(1), call.texts(2));
     let mut out = Vec::new();
-    call.map(|row| {
-        let (mut rest, from) = (texts[row], froms[row]);
-        out.clear();
-        while let Some(at) = memmem::find(rest, from).filter(|_| !from.is_empty()) {
-            out.extend_from_slice(&rest[..at]);
-            out.extend_from_slice(tos[row]);
-            rest = &rest[at + from.len()..];
-            if out.len() > MAX_TEXT_BYTES {
-                return Err(TOO_LONG);
+    crate::simd::vectorized!(|isa| call.map(
+        #[inline(always)]
+        |row| {
+            let (mut rest, from) = (texts[row], froms[row]);
+            out.clear();
+            while let Some(at) = crate::simd::find(isa, rest, from).filter(|_| !from.is_empty()) {
+                out.extend_from_slice(&rest[..at]);
+                out.extend_from_slice(tos[row]);
+                rest = &rest[at + from.len()..];
+                if out.len() > MAX_TEXT_BYTES {
+                    return Err(TOO_LONG);
+                }
             }
+            if out.is_empty() {
+                return Ok(rest);
+            }
+            out.extend_from_slice(rest);
+            Ok(call.keep(&out))
         }
-        if out.is_empty() {
-            return Ok(rest);
-        }
-        out.extend_from_slice(rest);
-        Ok(call.keep(&out))
-    })
+    ))
 }
 
 fn lpad<'a>(call: &Call<'a>) -> Column<'a> {

@@ -1,7 +1,6 @@
 //! Functions on URLs as logs hold them: whole, or only a path and query.
 
 use memchr::{memchr, memchr2, memchr3, memrchr};
-use percent_encoding::percent_decode;
 
 use super::{Function, Takes};
 use crate::expr::{Call, Miss, Signature};
@@ -49,9 +48,17 @@ fn decode<'a>(call: &Call<'a>, text: &'a [u8]) -> Result<&'a [u8], Miss> {
     if memchr2(b'%', b'+', text).is_none() {
         return Ok(text);
     }
-    let spaced = call.arena.alloc_slice_fill_iter(text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }));
-    let decoded = percent_decode(spaced).decode_utf8().or(Err("does not decode to UTF-8"))?;
-    Ok(call.keep(decoded.as_bytes()))
+    let (decoded, mut length, mut rest) = (call.arena.alloc_slice_fill_copy(text.len(), 0), 0, text);
+    while let [first, tail @ ..] = rest {
+        let digit = |at: usize| char::from(*tail.get(at)?).to_digit(16);
+        (decoded[length], rest) = match first {
+            b'%' => digit(0).zip(digit(1)).map_or((b'%', tail), |(high, low)| ((high * 16 + low) as u8, &tail[2..])),
+            b'+' => (b' ', tail),
+            _ => (*first, tail),
+        };
+        length += 1;
+    }
+    Ok(simdutf8::basic::from_utf8(&decoded[..length]).or(Err("does not decode to UTF-8"))?.as_bytes())
 }
 
 /// The part between `scheme://` and the path, if there is one, and what follows it.

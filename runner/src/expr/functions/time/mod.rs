@@ -1,14 +1,18 @@
 //! Functions on times and dates. The job's time zone gives their calendar.
 
-use jiff::Timestamp;
+mod layout;
+
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
+use self::layout::Layout;
 use super::{Function, Site, Takes};
 use crate::expr::convert::parse;
 use crate::expr::{BindError, Bound, Miss, Signature};
 use crate::job::did_you_mean;
+use crate::simd::same_bytes;
 use crate::value::time::{NO_SUCH_TIME, Reading};
 use crate::value::{Decimal, Type};
 
@@ -85,7 +89,12 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 /// `start` plus `amount` units of 10^`digits` nanoseconds.
+#[inline(always)]
 fn after(start: Timestamp, amount: Decimal, digits: u8) -> Result<Timestamp, Miss> {
+    if let (Ok(units), 0) = (i64::try_from(amount.units), amount.scale) {
+        let duration = if digits == 9 { SignedDuration::from_secs(units) } else { SignedDuration::from_millis(units) };
+        return start.checked_add(duration).or(Err(OUT_OF_RANGE));
+    }
     let nanoseconds = amount.round(digits.into()).ok_or(OUT_OF_RANGE)?.units + start.as_nanosecond();
     let in_range = (Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond()).contains(&nanoseconds);
     in_range.then(|| Timestamp::from_nanosecond(nanoseconds).ok()).flatten().ok_or(OUT_OF_RANGE)
@@ -120,12 +129,14 @@ fn read(mut site: Site, kind: Type) -> Bound {
     }
     let (format, zone) = (checked_format(&site)?, site.binder.zone.clone());
     check_readable(&format)?;
+    let layout = Layout::of(&format);
     site.args[0] = site.binder.convert(site.args[0], &Type::Text)?;
     site.kernel(Signature::of(kind.clone()).or_null(), move |call| {
         // Neighbouring lines of a log often carry the same stamp.
         let mut last = None;
-        let mut read = |text| match last {
-            Some((seen, reading)) if seen == text => reading,
+        let mut read = |text| match (layout.as_ref().and_then(|layout| layout.read(text)), last) {
+            (Some(clock), _) => Ok(Reading { clock, offset: None }),
+            (_, Some((seen, reading))) if same_bytes(seen, text) => reading,
             _ => last.insert((text, Reading::parse_with(format.as_bytes(), text))).1,
         };
         match kind {
@@ -137,11 +148,17 @@ fn read(mut site: Site, kind: Type) -> Bound {
 
 fn format_time(site: Site) -> Bound {
     let (format, zone) = (checked_format(&site)?, site.binder.zone.clone());
+    let layout = Layout::of(&format);
     site.kernel(Signature::of(Type::Text), move |call| {
-        let times = call.arg::<Timestamp>(0);
-        call.write(|row, out| {
-            let fields = BrokenDownTime::from(&times[row].to_zoned_datetime(zone.clone()));
-            fields.format(&format, out).or(Err(Miss::Bad("the time does not fit the format")))
+        let mut text = Vec::new();
+        call.map_first(|time: Timestamp| {
+            if let Some(text) = layout.as_ref().and_then(|layout| layout.write(zone.to_datetime(time), call.arena)) {
+                return Ok(text);
+            }
+            text.clear();
+            let fields = BrokenDownTime::from(&time.to_zoned_datetime(zone.clone()));
+            fields.format(&format, &mut text).or(Err(Miss::Bad("the time does not fit the format")))?;
+            Ok(call.keep(&text))
         })
     })
 }
@@ -159,7 +176,8 @@ fn trunc(mut site: Site) -> Bound {
         // Keeping the offset keeps apart the two hours that share a name when the clocks go back.
         (_, Some(seconds)) => call.map_first(|time: Timestamp| {
             let second = time.as_second() - i64::from(time.subsec_nanosecond() < 0);
-            let past = (second + i64::from(zone.to_offset(time).seconds())).rem_euclid(seconds);
+            let in_hour = (second + i64::from(zone.to_offset(time).seconds())).rem_euclid(3600);
+            let past = i64::from(in_hour as u16 % seconds);
             Timestamp::from_second(second - past).or(Err(OUT_OF_RANGE))
         }),
         (_, None) => call.map_first(|time: Timestamp| {
@@ -170,7 +188,7 @@ fn trunc(mut site: Site) -> Bound {
 
 fn first_day(unit: &str, date: Date) -> Result<Date, Miss> {
     match unit {
-        "week" => date.checked_sub(jiff::Span::new().days(date.weekday().to_monday_zero_offset())),
+        "week" => date.checked_sub(SignedDuration::from_hours(24 * i64::from(date.weekday().to_monday_zero_offset()))),
         "month" => Ok(date.first_of_month()),
         "quarter" => Date::new(date.year(), (date.month() - 1) / 3 * 3 + 1, 1),
         "year" => Ok(date.first_of_year()),
