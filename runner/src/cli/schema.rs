@@ -5,12 +5,15 @@ use serde_json::{Map, Value, json};
 use crate::job::keys::{self, Key, Shape};
 use crate::parse;
 use crate::plan::REDUCERS;
+use crate::plugin::{Command, CommandFormat};
 
 pub fn text() -> String {
     let mut schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": "mrrun job" });
     extend(&mut schema, table(&[keys::JOB]));
     let parsers = parse::KINDS.iter().map(|kind| (kind.name, kind.doc, kind.keys));
-    let reducers = REDUCERS.iter().map(|&(name, doc)| (name, doc, &[][..]));
+    let parsers = parsers.chain([("command", "A Hadoop Streaming mapper.", CommandFormat::KEYS)]);
+    let reducers =
+        REDUCERS.iter().map(|&(name, doc)| (name, doc, if name == "command" { &[Command::KEY][..] } else { &[] }));
     let definitions = json!({ "parser": kinded(keys::PARSER, parsers.collect()), "reduce": kinded(keys::REDUCE, reducers.collect()) });
     schema["definitions"] = definitions;
     format!("{schema:#}\n")

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use regex::Regex;
 
 use crate::error::{Error, Result};
 
@@ -22,20 +22,58 @@ pub struct Pattern {
 #[derive(Clone)]
 pub(super) enum Step {
     Name(String),
-    /// With text that every name it matches has in it.
-    Wildcard(GlobMatcher, String),
+    Wildcard {
+        matcher: Regex,
+        /// Every name that it matches has this in it.
+        fixed: String,
+        asks_for_hidden: bool,
+    },
     AnyFolders,
 }
 
 impl Step {
+    /// `?` and `[..]` stand for characters, where glob libraries take bytes.
+    fn wildcard(part: &str) -> Result<Self, String> {
+        let literal = |character: char| regex::escape(character.encode_utf8(&mut [0; 4]));
+        let (mut expression, mut characters) = (String::new(), part.chars().peekable());
+        while let Some(character) = characters.next() {
+            match character {
+                '*' => expression += ".*",
+                '?' => expression += ".",
+                '[' => {
+                    expression +=
+                        if characters.next_if(|each| matches!(each, '!' | '^')).is_some() { "[^" } else { "[" };
+                    expression.extend(characters.next().map(literal));
+                    while let member = characters.next().ok_or("a `[` in the pattern is never closed")?
+                        && member != ']'
+                    {
+                        let is_range = member == '-' && characters.peek() != Some(&']') && !expression.ends_with('-');
+                        expression += &if is_range { "-".into() } else { literal(member) };
+                    }
+                    expression += "]";
+                }
+                '\\' => expression += &literal(characters.next().unwrap_or('\\')),
+                _ => expression += &literal(character),
+            }
+        }
+        let matcher =
+            Regex::new(&format!("(?s)^{expression}$")).map_err(|_| format!("`{part}` is not a valid pattern"))?;
+        let fixed =
+            part.split(['[', '\\']).next().and_then(|start| start.split(['*', '?']).max_by_key(|text| text.len()));
+        Ok(Self::Wildcard {
+            matcher,
+            fixed: fixed.unwrap_or_default().into(),
+            asks_for_hidden: part.starts_with(['_', '.']),
+        })
+    }
+
     /// Hadoop and mrrun keep their own files under names that start with `_` or `.`.
     pub fn accepts(&self, name: &[u8]) -> bool {
         let is_hidden = matches!(name.first(), Some(b'_' | b'.'));
         match self {
             Self::Name(own) => own.as_bytes() == name,
-            Self::Wildcard(glob, _) => {
-                let asks_for_hidden = glob.glob().glob().starts_with(['_', '.']);
-                (!is_hidden || asks_for_hidden) && glob.is_match(std::ffi::OsStr::from_bytes(name))
+            Self::Wildcard { matcher, asks_for_hidden, .. } => {
+                (!is_hidden || *asks_for_hidden) && matcher.is_match(&String::from_utf8_lossy(name))
             }
             Self::AnyFolders => !is_hidden,
         }
@@ -43,7 +81,7 @@ impl Step {
 
     pub fn fixed_text(&self) -> &[u8] {
         match self {
-            Self::Name(text) | Self::Wildcard(_, text) => text.as_bytes(),
+            Self::Name(text) | Self::Wildcard { fixed: text, .. } => text.as_bytes(),
             Self::AnyFolders => &[],
         }
     }
@@ -73,15 +111,7 @@ impl Pattern {
                 Some(name) => steps.push(Step::Name(name)),
                 None if part == "**" && matches!(steps.last(), Some(Step::AnyFolders)) => {}
                 None if part == "**" => steps.push(Step::AnyFolders),
-                None => {
-                    let glob = GlobBuilder::new(part).backslash_escape(true).build();
-                    let fixed = part
-                        .split(['[', '\\'])
-                        .next()
-                        .and_then(|start| start.split(['*', '?']).max_by_key(|text| text.len()));
-                    let matcher = glob.map_err(|error| error.to_string())?.compile_matcher();
-                    steps.push(Step::Wildcard(matcher, fixed.unwrap_or_default().into()));
-                }
+                None => steps.push(Step::wildcard(part)?),
             }
         }
         Ok(Self { shown: folder.join(text), base, steps })

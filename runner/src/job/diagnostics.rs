@@ -58,6 +58,21 @@ pub fn did_you_mean<S: AsRef<str>>(name: &str, valid: impl IntoIterator<Item = S
     let name: String = name.to_lowercase().chars().take(100).collect();
     let distance = |other: &str| strsim::osa_distance(&name, &other.to_lowercase());
     let listed = || if valid.len() <= 30 { format!(" (valid here: {})", valid.join(", ")) } else { String::new() };
+    // As in `gz` for gzip and `bz2` for bzip2.
+    let is_short_for = |other: &&&str| {
+        let mut letters = other.chars();
+        name.len() > 1
+            && other.chars().next() == name.chars().next()
+            && name.chars().all(|each| letters.any(|letter| letter == each))
+    };
+    if let Some(full) = valid
+        .iter()
+        .filter(is_short_for)
+        .min_by_key(|other| distance(other))
+        .filter(|full| name.len() <= 3 || distance(full) <= 1)
+    {
+        return format!("\ndid you mean `{full}`?");
+    }
     match valid.iter().min_by_key(|other| distance(other)) {
         Some(nearest) if distance(nearest) <= name.len().div_ceil(3) => format!("\ndid you mean `{nearest}`?"),
         Some(nearest) => format!("\nthe nearest name is `{nearest}`{}", listed()),

@@ -163,7 +163,10 @@ impl<'j> Item<'j> {
                 section.entries().for_each(|(name, item)| item.check(name, *each))
             }
             (Shape::OneOf(choices), _, Some(text)) if !choices.contains(&text.value) => {
-                self.error(format!("unknown {name} `{}`{}", text.value, did_you_mean(text.value, choices)));
+                let help = did_you_mean(text.value, choices);
+                let all =
+                    if help.ends_with('?') { format!(" (valid here: {})", choices.join(", ")) } else { String::new() };
+                self.error(format!("unknown {name} `{}`{help}{all}", text.value));
             }
             _ => {}
         }

@@ -27,7 +27,7 @@ pub fn plan(section: &Section, reduced: &Reduced, binder: &mut Binder) -> (Outpu
     let mut selected = clauses::columns(&section.texts("select"), &mut ColumnScope(&reduced.columns), binder);
     let visible = [&selected[..], &reduced.columns[..]].concat();
     if selected.is_empty() {
-        selected = reduced.columns.clone();
+        selected = reduced.written.clone();
     }
     for (index, column) in selected.iter().enumerate().filter(|_| matches!(format, FileFormat::Csv | FileFormat::Jsonl))
     {

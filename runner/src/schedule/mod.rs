@@ -98,7 +98,7 @@ impl<'p> Keeper<'p> {
         };
         if let Some(loss) = loss.as_ref().filter(|_| !sources.files.is_empty()) {
             let advised =
-                |missing| Error::MissingInput(format!("{missing}; {loss}, and --allow-shrink runs without it"));
+                |missing| Error::MissingInput(format!("{missing}\n{loss}; --allow-shrink publishes what is left"));
             sources.missing = sources.missing.filter(|_| !permissions.allow_shrink).map(advised);
         }
         let task = sources.into_task(plan, target)?;

@@ -26,7 +26,11 @@ impl Sources {
             None => (patterns(&plan.input, target)?, None),
         };
         let listing = lister.list(&patterns, fence.as_ref())?;
-        let missing = unpublished.or_else(|| listing.missing()).filter(|_| !plan.input.allow_missing);
+        let advised = |missing: Error| match listing.files.is_empty() {
+            true => missing,
+            false => Error::MissingInput(format!("{missing}; input.allow_missing lets the job go on without it")),
+        };
+        let missing = unpublished.or_else(|| listing.missing()).map(advised).filter(|_| !plan.input.allow_missing);
         let date = target.date.unwrap_or_default();
         let tables = plan.lookups.iter().map(|lookup| lister.list(&lookup.input.patterns(date)?, fence.as_ref()));
         Ok(Self { tables: tables.collect::<Result<_>>()?, files: listing.files, missing })

@@ -31,7 +31,7 @@ pub fn candidates(lines: &[String]) -> Vec<Guess> {
         ),
         guess("kind = \"syslog\"", "app time host pid message".split(' ')),
     ];
-    let (structured, tables) = ([json(&text), xml(&text)], [logfmt(lines), separated(lines), spaced(lines)]);
+    let (structured, tables) = ([json(&text), xml(&text, lines)], [logfmt(lines), separated(lines), spaced(lines)]);
     let all = structured.into_iter().flatten().chain(logs).chain(tables.into_iter().flatten());
     all.filter(|guess| !guess.fields.is_empty()).chain([guess("kind = \"lines\"", ["line"])]).collect()
 }
@@ -52,23 +52,23 @@ fn json(text: &str) -> Option<Guess> {
     ))
 }
 
-/// Records are the outermost of the elements that repeat.
-fn xml(text: &str) -> Option<Guess> {
+/// Records are the elements with a well-known name, or else the outermost that repeat.
+fn xml(text: &str, lines: &[String]) -> Option<Guess> {
     let tags = pattern(r#"<([A-Za-z_][\w:.-]*)(?:\s+([A-Za-z_][\w:.-]*)\s*=)?"#);
     let tags: Vec<_> = tags.captures_iter(text).take_while(|_| text.trim_start().starts_with('<')).take(2000).collect();
     let count = |name: &str| tags.iter().filter(|tag| &tag[1] == name).count();
-    // A feed has one title more than it has items: its own, which comes first.
-    let is_record = |&index: &usize| {
-        let own = count(&tags[index][1]);
-        let mut later = tags[index + 1..].iter().take_while(|later| later[1] != tags[index][1]).take(50);
-        own > 1 && !later.any(|later| own > 2 && count(&later[1]) + 1 == own)
-    };
-    let at = (0..tags.len()).find(is_record).unwrap_or(tags.len().checked_sub(1)?);
+    let is_record = |&index: &usize| count(&tags[index][1]) > 1;
+    let well_known = tags.iter().position(|tag| ["item", "entry", "row", "record"].contains(&&tag[1]));
+    let at = well_known.or_else(|| (0..tags.len()).find(is_record)).unwrap_or(tags.len().checked_sub(1)?);
     let each = &tags[at][1];
     let mut fields = Vec::from_iter(tags[at].get(2).map(|name| (name.as_str(), format!("{each}@{}", name.as_str()))));
-    for child in tags[at + 1..].iter().take_while(|tag| &tag[1] != each).take(20).filter_map(|tag| tag.get(1)) {
-        if !fields.iter().any(|(name, _)| *name == child.as_str()) {
-            fields.push((child.as_str(), child.as_str().into()));
+    for child in tags[at + 1..].iter().take_while(|tag| &tag[1] != each).take(20) {
+        let element = child.get(1).map_or("", |name| name.as_str());
+        let field = child
+            .get(2)
+            .map_or((element, element.into()), |name| (name.as_str(), format!("{element}@{}", name.as_str())));
+        if !fields.iter().any(|(name, _)| *name == field.0) {
+            fields.push(field);
         }
     }
     if fields.is_empty() {
@@ -77,7 +77,7 @@ fn xml(text: &str) -> Option<Guess> {
     let listed: Vec<_> =
         fields.iter().map(|(name, selector)| format!("{} = {}", quoted(name), quoted(selector))).collect();
     let root = &tags[0][1];
-    let kind = if count(root) > 1 && text.lines().all(|line| line.contains(root)) { "markup" } else { "xml" };
+    let kind = if count(root) > 1 && is_usual(lines, |line| line.contains(root)) { "markup" } else { "xml" };
     let parser =
         format!("kind = \"{kind}\"\neach = {}\nfields = {{ {} }}\noptional = true", quoted(each), listed.join(", "));
     Some(guess(parser, fields.into_iter().map(|(name, _)| name)))

@@ -1,0 +1,126 @@
+//! Folders of jobs, and `input.job`.
+
+use std::process::Command;
+
+use super::{SUM, dated, job, names, read, text, version};
+use crate::support::{Sandbox, project};
+
+const WEEK: &str = "[dates]\nfrom = 2024-03-04\nto = 2024-03-10";
+
+/// A copy of the examples, which publishes inside the sandbox.
+fn examples() -> Sandbox {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("examples")).unwrap();
+    let source = project().join("examples/pipelines");
+    assert!(Command::new("cp").arg("-R").arg(source).arg(sandbox.path("examples")).status().unwrap().success());
+    sandbox
+}
+
+/// Adds up the totals that the job `upstream` writes.
+fn reader(head: &str, upstream: &str, dir: &str) -> String {
+    format!("{head}\n[input]\njob = '{upstream}'\n[output]\ndir = '{dir}'\n{}", SUM.replace("\",\"", "\"\\t\""))
+}
+
+#[test]
+fn common_friends() {
+    let dirs = ["out/common_friends/followers", "out/common_friends/common"];
+    let published = examples().replay(&["examples/pipelines/common_friends"], &dirs);
+    insta::assert_snapshot!(format!("{}\n{}", published[0].text(), published[1]));
+}
+
+#[test]
+fn weekly_roll_up() {
+    let (sandbox, weeks) = (examples(), ["out/weekly/weekly/2024-03-04", "out/weekly/weekly/2024-03-11"]);
+    let published = sandbox.replay(&["examples/pipelines/weekly/weekly.toml"], &weeks);
+    insta::assert_snapshot!(format!("{}\n{}", published[0], published[1]));
+
+    let (first, log) = (version(&sandbox, weeks[0]), "examples/pipelines/weekly/logs/2024-03-12.log");
+    sandbox.write(log, read(&sandbox, log) + "23:59:59 /late 7\n");
+    sandbox.mrrun(&["examples/pipelines/weekly"]).exits(0).says(&["12 days up to date", "1 week up to date"]);
+    assert_eq!(version(&sandbox, weeks[0]), first);
+    assert_eq!(text(&sandbox, weeks[1]), published[1].text() + "2024-03-11,/late,1,7\n");
+}
+
+#[test]
+fn the_shipped_jobs_pass_their_own_tests() {
+    let folders = ["jobs.d", "examples/pipelines/weekly", "examples/pipelines/common_friends"];
+    for folder in folders.map(|folder| project().join(folder)) {
+        let ran = Sandbox::new().mrrun(&["test", folder.to_str().unwrap()]).exits(0);
+        assert!(!ran.stdout.contains("no [[test]]"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn a_failure_stops_only_the_jobs_that_read_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("bad", "k,x\n");
+    sandbox.write("good", "k,1\n");
+    sandbox.write("a.toml", reader("", "b.toml", "out/a"));
+    sandbox.write("b.toml", reader("", "c.toml", "out/b"));
+    sandbox.write("c.toml", job("", "bad", "out/c"));
+    sandbox.write("d.toml", job("", "good", "out/d"));
+    sandbox.mrrun(&["."]).exits(4).says(&["b: not run, because c failed", "a: not run, because b failed"]);
+    assert_eq!(names(&sandbox, "out"), [".c.mrrun-failed", "d"]);
+
+    sandbox.write("bad", "k,2\n");
+    sandbox.write("e.toml", "[input");
+    let ran = sandbox.mrrun(&["."]).exits(2).says(&["e.toml"]);
+    assert_eq!(ran.stderr.matches("c: published").count(), 1);
+    assert_eq!((text(&sandbox, "out/a"), names(&sandbox, "out").len()), ("k\t2\n".into(), 4));
+}
+
+#[test]
+fn a_failed_date_holds_back_that_date_and_the_total() {
+    let head = "[dates]\nfrom = 2024-03-04\nto = 2024-03-05";
+    let sandbox = dated(head, &[("2024-03-04", "k,x\n"), ("2024-03-05", "k,5\n"), ("2023-01-01", "k,10\n")]);
+    sandbox.write("daily.toml", reader(head, "job.toml", "daily/${date}"));
+    sandbox.write("total.toml", reader("", "job.toml", "total"));
+    sandbox.mrrun(&["."]).exits(4);
+    assert_eq!(names(&sandbox, "daily"), ["2024-03-05"]);
+    assert!(!sandbox.path("total").exists());
+
+    // The total has dates that have left the range, and no stray copy.
+    sandbox.write("in/2024-03-04", "k,4\n");
+    sandbox.mrrun(&["job.toml", "--date", "2023-01-01"]).exits(0);
+    sandbox.mrrun(&["job.toml", "--date", "2024-03-05", "--output", "out/copy"]).exits(0);
+    sandbox.mrrun(&["total.toml"]).exits(0);
+    assert_eq!(text(&sandbox, "total"), "k\t19\n");
+}
+
+#[test]
+fn one_day_of_a_week_runs_all_seven_upstream() {
+    let sandbox = dated(WEEK, &[]);
+    (11..=17).for_each(|day| sandbox.write(&format!("in/2024-03-{day}"), "k,1\n"));
+    sandbox.write("weekly.toml", reader(&format!("{WEEK}\nevery = 'week'"), "job.toml", "weekly/${date}"));
+    sandbox.mrrun(&["weekly.toml", "--date", "2024-03-13"]).exits(0);
+    assert_eq!(text(&sandbox, "weekly/2024-03-11"), "k\t7\n");
+    sandbox.write("daily.toml", reader(WEEK, "weekly.toml", "daily/${date}"));
+    sandbox.mrrun(&["daily.toml"]).exits(2).says(&["every week"]);
+}
+
+#[test]
+fn wrong_links_between_jobs_are_errors() {
+    let sandbox = Sandbox::with_job(&format!("[output]\nformat = 'jsonl'\n{SUM}"), &["k,1\n"]);
+    let fails = |text: String, message: &str| {
+        sandbox.write("a.toml", text);
+        sandbox.mrrun(&["a.toml"]).exits(2).says(&[message]);
+    };
+    sandbox.write("b.toml", reader("", "a.toml", "b"));
+    fails(reader("", "b.toml", "a"), "cycle: a.toml reads b.toml reads a.toml");
+    fails(reader("", "absent.toml", "a"), "absent.toml");
+    fails(reader("", "job.toml", "out"), "publishes this folder too");
+    fails(reader("", "job.toml", "out/inside"), "could match this output");
+    fails(reader("", "job.toml", "a").replace("[input]", "[input]\nglob = 'x'"), "keep one");
+    fails("[input]\njob = 'job.toml'\n[map]\nkey = 'kk'\n[output]\ndir = 'a'".into(), "unknown field `kk`");
+}
+
+#[test]
+fn set_reaches_the_jobs_that_have_the_parameter() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x", "k,1\n");
+    sandbox.write("a.toml", reader("", "b.toml", "a"));
+    sandbox.write("b.toml", job("[params]\nfile = 'absent'", "${file}", "b"));
+    sandbox.mrrun(&["a.toml", "--set", "file=x"]).exits(0);
+    assert_eq!(text(&sandbox, "a"), "k\t1\n");
+    sandbox.mrrun(&[".", "--set", "fil=x"]).exits(2).says(&["`file`"]);
+}
