@@ -20,6 +20,13 @@ use crate::work::{Consumer, Crew, Sequencer, Ticket};
 const MAX_FOLDERS: usize = 100_000;
 const MAX_FILES: usize = 1_000_000;
 
+/// One of several tasks.
+#[derive(Clone, Copy)]
+pub struct Portion {
+    pub index: u32,
+    pub count: u32,
+}
+
 pub struct Parts<'r> {
     plan: &'r OutputPlan,
     crew: &'r Crew,
@@ -61,6 +68,8 @@ struct OpenPart<'r> {
     pending: Vec<u8>,
     chunks: u32,
     rows: u64,
+    /// Another task writes it.
+    is_elsewhere: bool,
 }
 
 struct Chunk<'r> {
@@ -88,6 +97,20 @@ impl<'r> Parts<'r> {
         Ok(Self { plan, crew, assembly: Sequencer::new(assembly, memory / 2) })
     }
 
+    /// Leaves the other tasks' parts to them. Where there are folders, a task has all the parts of those that it gets.
+    pub fn only(self, portion: Option<Portion>) -> Self {
+        if let Some(Portion { index, count }) = portion {
+            self.assembly.with_consumer(|assembly| {
+                assembly
+                    .parts
+                    .iter_mut()
+                    .zip(0..)
+                    .for_each(|(part, number)| part.is_elsewhere = number % count != index)
+            });
+        }
+        self
+    }
+
     pub fn writer(&self) -> PartWriter<'_, 'r> {
         PartWriter { parts: self, unit: Unit::default(), folders: Default::default() }
     }
@@ -106,7 +129,8 @@ impl<'r> Parts<'r> {
                 .folders
                 .values()
                 .flat_map(|&first| &assembly.parts[first as usize..][..self.plan.part_count as usize]);
-            let counts: Vec<_> = in_order.map(|part| (part.name.clone(), part.rows)).collect();
+            let counts: Vec<_> =
+                in_order.filter(|part| !part.is_elsewhere).map(|part| (part.name.clone(), part.rows)).collect();
             (Vec::from(std::mem::take(&mut assembly.ready)), assembly.dir, counts)
         });
         self.crew.each(last_chunks, |chunk| self.write_chunk(chunk))?;
@@ -133,7 +157,7 @@ impl Assembly<'_> {
         self.folders.insert(folder.to_vec(), first);
         self.parts.extend((0..self.plan.part_count).map(|number| {
             let name = self.plan.part_path(&String::from_utf8_lossy(folder), number);
-            OpenPart { name, file: None, pending: Vec::new(), chunks: 0, rows: 0 }
+            OpenPart { name, file: None, pending: Vec::new(), is_elsewhere: false, chunks: 0, rows: 0 }
         }));
         Ok(first)
     }
@@ -157,7 +181,7 @@ impl Assembly<'_> {
 
     fn cut_all(&mut self, is_last: bool) {
         for index in 0..self.parts.len() {
-            if is_last || !self.parts[index].pending.is_empty() {
+            if (is_last && !self.parts[index].is_elsewhere) || !self.parts[index].pending.is_empty() {
                 self.cut(index, is_last);
             }
         }
