@@ -28,6 +28,11 @@ impl<'a> Grid<'a> {
         self.cells[column * self.rows + row] = cell;
     }
 
+    #[inline(always)]
+    pub fn column(&mut self, column: usize) -> &mut [&'a [u8]] {
+        &mut self.cells[column * self.rows..][..self.rows]
+    }
+
     #[cold]
     pub fn reject(&mut self, row: usize, reason: &'a str) {
         self.rejected.push((row as u32, reason));

@@ -115,6 +115,7 @@ pub struct Batch<'a> {
 }
 
 /// Where `part`, a slice of `whole`, starts in it.
+#[inline]
 pub fn offset_in(whole: &[u8], part: &[u8]) -> usize {
     part.as_ptr() as usize - whole.as_ptr() as usize
 }

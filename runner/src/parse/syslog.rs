@@ -77,13 +77,14 @@ fn is_dated(stamp: &[u8]) -> bool {
 
 /// The month, day and clock of the `Oct  1 22:14:15` that starts `text`, and its length.
 #[inline(always)]
-fn yearless(text: &[u8]) -> Option<(i8, i8, (i8, i8, i8), usize)> {
+fn yearless(text: &[u8]) -> Option<([i8; 5], usize)> {
     let (day, at) = match *text.get(3..7)? {
         [b' ', tens, ones, b' '] => (two_digits(if tens == b' ' { b'0' } else { tens }, ones)?, 7),
         [b' ', ones, b' ', _] => (two_digits(b'0', ones)?, 6),
         _ => return None,
     };
-    Some((month(*text.first_chunk()?)?, day, clock(text.get(at..at + 8)?)?, at + 8))
+    let (hour, minute, second) = clock(text.get(at..at + 8)?)?;
+    Some(([month(*text.first_chunk()?)?, day, hour, minute, second], at + 8))
 }
 
 /// What follows RFC 5424's structured data.
@@ -122,7 +123,7 @@ fn structured(isa: impl Isa, mut rest: &[u8]) -> Option<[&[u8]; 5]> {
 /// The first five fields of `time host app[pid]: message`.
 #[inline(always)]
 fn traditional(isa: impl Isa, line: &[u8]) -> Option<[&[u8]; 5]> {
-    let start = if is_dated(line) { 0 } else { yearless(line)?.3 };
+    let start = if is_dated(line) { 0 } else { yearless(line)?.1 };
     let (stamp_end, after_time) = word(isa, &line[start..]);
     let time = &line[..start + stamp_end.len()];
     let (host, after_host) = match word(isa, after_time) {
@@ -166,7 +167,7 @@ impl Syslog {
         let latest = modified.checked_add(SignedDuration::from_hours(24)).unwrap_or(modified);
         let last = self.zone.to_datetime(latest);
         move |stamp| {
-            let Some((month, day, (hour, minute, second), length)) = yearless(stamp) else {
+            let Some(([month, day, hour, minute, second], length)) = yearless(stamp) else {
                 return Reading::parse(stamp).ok()?.instant(&self.zone).ok();
             };
             let nanosecond = match &stamp[length..] {

@@ -6,10 +6,11 @@ use super::dialect::{Dialect, Flaw, Unfinished, Within};
 use super::header::{Search, search};
 use super::{Csv, Layout};
 use crate::parse::{Abbreviation, Framer, Frames, Malformed, Skipping, count_lines, first_line};
-use crate::simd::{Bits, Isa, Portable, WINDOW, vectorized};
+use crate::simd::{Isa, Portable, WINDOW, vectorized};
 
 /// Stands for text that was dropped.
 const FILLER: &[u8] = b"\0";
+const ROWS_AT_ONCE: usize = 64;
 
 pub struct RowFramer<'f> {
     format: &'f Csv,
@@ -34,31 +35,41 @@ impl<'f> RowFramer<'f> {
         dialect: &Dialect,
         text: &[u8],
         mut start: usize,
+        ends: &mut [u32],
         frames: &mut Frames,
     ) -> usize {
         let Some(mut scanner) = dialect.scanner() else { return start };
         let (has_comments, lowest_plain) = (!self.skipping.comments.is_empty(), dialect.quote.unwrap_or(0).max(b' '));
         let delimiter = dialect.delimiter[0];
-        let mut after_return = 0;
-        for at in (start..text.len()).step_by(WINDOW) {
-            let window = isa.window(&text[at..]);
-            let (feeds, returns) = (window.equal(b'\n'), window.equal(b'\r'));
-            let scanned = scanner.scan(window, feeds | returns);
-            let trusted = !scanned.inside & !scanned.irregular & scanned.irregular.wrapping_sub(1);
-            for end in Bits((returns | feeds & !(returns << 1 | after_return)) & trusted) {
-                let (row, first) = (&text[start..at + end], text[start]);
-                if (has_comments | (first <= lowest_plain) | (first == delimiter))
-                    && (self.skipping.is_comment(row) || dialect.is_blank(row))
-                {
+        let (mut at, mut after_return, mut is_regular) = (start, 0, true);
+        // Finding many line ends first keeps each loop's branches predictable.
+        while is_regular && at < text.len() {
+            let mut count = 0;
+            while is_regular
+                && at < text.len()
+                && let Some(room) = ends[count..].first_chunk_mut()
+            {
+                let window = isa.window(&text[at..]);
+                let (feeds, returns) = (window.equal(b'\n'), window.equal(b'\r'));
+                let scanned = scanner.scan(window, feeds | returns);
+                let trusted = !scanned.inside & !scanned.irregular & scanned.irregular.wrapping_sub(1);
+                let found = (returns | feeds & !(returns << 1 | after_return)) & trusted;
+                isa.write_positions(found, at as u32, room);
+                count += found.count_ones() as usize;
+                (at, after_return, is_regular) = (at + WINDOW, returns >> 63, scanned.irregular == 0);
+            }
+            for end in ends[..count].iter().map(|&end| end as usize) {
+                let (row, first) = (&text[start..end], text[start]);
+                let may_be_skipped = has_comments | (first <= lowest_plain) | (first == delimiter);
+                if may_be_skipped && self.skipping.is_comment(row) {
                     return start;
+                } else if may_be_skipped && !self.skipping.keep_blank && dialect.is_blank(row) {
+                    frames.skipped += 1;
+                } else {
+                    frames.push(start..end);
                 }
-                frames.push(start..at + end);
-                start = at + end + 1 + usize::from(text.get(at + end..at + end + 2) == Some(b"\r\n"));
+                start = end + 1 + usize::from(text.get(end..end + 2) == Some(b"\r\n"));
             }
-            if scanned.irregular != 0 {
-                break;
-            }
-            after_return = returns >> 63;
         }
         start
     }
@@ -72,9 +83,10 @@ impl<'f> RowFramer<'f> {
         mut start: usize,
         frames: &mut Frames,
     ) -> Result<usize, Malformed> {
+        let mut ends = [0; WINDOW + ROWS_AT_ONCE];
         loop {
             if self.dropped_lines == 0 {
-                start = self.regular_rows(isa, dialect, text, start, frames);
+                start = self.regular_rows(isa, dialect, text, start, &mut ends, frames);
             }
             let rest = &text[start..];
             if rest.is_empty() {

@@ -1,20 +1,18 @@
 //! RFC 4180, with columns by header name or by position.
 
+mod cells;
 mod dialect;
 mod framing;
 mod header;
 
-use dialect::{Dialect, Flaw};
+use dialect::Dialect;
 
 use super::delimited::Position;
-use super::grid::Grid;
-use super::{Batch, Declared, Format, Framer, Kind, Parsed, Parser, Settings, bare_text};
-use crate::error::Result;
+use super::{Declared, Format, Framer, Kind, Parser, Settings, bare_text};
 use crate::expr::Signature;
 use crate::expr::syntax::FieldPath;
 use crate::job::Section;
 use crate::job::keys::{Key, Shape, key};
-use crate::simd::{Isa, WINDOW, same_bytes, vectorized};
 
 pub const KIND: Kind =
     Kind { name: "csv", doc: "RFC 4180; columns by header name, or by position.", keys: KEYS, configure };
@@ -135,98 +133,6 @@ impl Format for Csv {
     }
 
     fn parser(&self) -> Box<dyn Parser + '_> {
-        Box::new(Cells { ends: vec![0; 2 * WINDOW] })
-    }
-}
-
-struct Cells {
-    /// Where each cell of the current row ends. Always longer than that needs.
-    ends: Vec<u32>,
-}
-
-impl Parser for Cells {
-    fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
-        let mut grid = Grid::new(batch);
-        if let Some(layout) = batch.context.and_then(|context| context.downcast_ref()) {
-            vectorized!(|isa| self.fill(isa, layout, batch, &mut grid));
-        }
-        Ok(grid.finish(batch))
-    }
-}
-
-impl Cells {
-    /// The number of cells, and whether a quote is doubled; `None` if masks are not enough.
-    #[inline(always)]
-    fn split_regular(&mut self, isa: impl Isa, mut scanner: dialect::Scanner, row: &[u8]) -> Option<(usize, bool)> {
-        let (mut at, mut count, mut irregular) = (0, 0, 0);
-        loop {
-            if self.ends.len() <= count + WINDOW {
-                self.ends.resize(2 * (count + WINDOW), 0);
-            }
-            let scanned = scanner.scan(isa.window(&row[at..]), 0);
-            let mut found = scanned.delimiters;
-            // Writing eight at a time, needed or not, keeps this loop's count predictable.
-            for eight in self.ends[count..count + WINDOW].as_chunks_mut::<8>().0 {
-                for end in eight {
-                    *end = at as u32 + found.trailing_zeros();
-                    found &= found.wrapping_sub(1);
-                }
-                if found == 0 {
-                    break;
-                }
-            }
-            count += scanned.delimiters.count_ones() as usize;
-            (at, irregular) = (at + WINDOW, irregular | scanned.irregular);
-            if at >= row.len() {
-                self.ends[count] = row.len() as u32;
-                return (irregular | scanner.open == 0).then_some((count + 1, scanner.doubled != 0));
-            }
-        }
-    }
-
-    fn split_fully(&mut self, dialect: &Dialect, row: &[u8]) -> Result<(usize, bool), &'static str> {
-        self.ends.clear();
-        let read = vectorized!(|isa| dialect.row(isa, row, true, |end| self.ends.push(end as u32)));
-        match read.ok().and_then(|row| row.flaw) {
-            None => Ok((self.ends.len(), true)),
-            Some(Flaw::Unclosed(_)) => Err("a quote opens a cell and is never closed (parser.quote)"),
-            Some(Flaw::TextAfterQuote) => Err("text follows a closing quote; within quotes, a quote is written twice"),
-        }
-    }
-
-    #[inline(always)]
-    fn fill<'a>(&mut self, isa: impl Isa, layout: &Layout, batch: &Batch<'a>, grid: &mut Grid<'a>) {
-        let Layout { dialect, positions, width, header } = layout;
-        let (scanner, gap) = (dialect.scanner(), dialect.delimiter.len());
-        for (row, &record) in batch.records.iter().enumerate() {
-            let regular = match scanner {
-                Some(scanner) => self.split_regular(isa, scanner, record),
-                None => None,
-            };
-            let (count, is_doubled) = match regular.ok_or(()).or_else(|()| self.split_fully(dialect, record)) {
-                Ok(split) => split,
-                Err(reason) => {
-                    grid.reject(row, reason);
-                    continue;
-                }
-            };
-            let ends = &self.ends[..count];
-            if count > *width && !dialect.is_blank(&record[ends[width - 1] as usize..]) {
-                let reason = format!("the row has {count} cells, and the header has {width}");
-                grid.reject(row, batch.arena.alloc_str(&reason));
-                continue;
-            }
-            if same_bytes(record, header) {
-                grid.reject(row, "the row repeats the header");
-                continue;
-            }
-            for (column, position) in positions.iter().enumerate() {
-                let index = position.index(count);
-                if let Some(&end) = ends.get(index) {
-                    let start = ends.get(index.wrapping_sub(1)).map_or(0, |&before| before as usize + gap);
-                    grid.set(row, column, dialect.value(&record[start..end as usize], is_doubled, batch.arena));
-                }
-            }
-        }
+        Box::new(cells::Cells::default())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! It gives up after work in proportion to the text, so the worst case stays that of the general engine.
 
-use regex_automata::util::look::LookMatcher;
+use regex_automata::util::look::{Look, LookMatcher};
 
 use super::program::{Class, END, Program, Run, Step};
 use crate::simd::{Isa, WINDOW, starts_with};
@@ -46,6 +46,18 @@ fn member(text: &[u8], at: usize) -> usize {
     text.get(at).map_or(END, |&byte| byte.into())
 }
 
+#[inline(always)]
+fn holds(looks: &LookMatcher, look: Look, text: &[u8], at: usize) -> bool {
+    let (before, after) = (member(text, at.wrapping_sub(1)), member(text, at));
+    let is_word = |member: usize| (member as u8).is_ascii_alphanumeric() | (member == usize::from(b'_'));
+    match look {
+        Look::Start => at == 0,
+        Look::End => at == text.len(),
+        Look::WordAscii | Look::WordUnicode if (before | after) & 0x80 == 0 => is_word(before) != is_word(after),
+        _ => looks.matches(look, text, at),
+    }
+}
+
 impl Class {
     /// The length of the member of several bytes at the start of `text`.
     fn wide_length(&self, text: &[u8]) -> Option<usize> {
@@ -59,19 +71,24 @@ impl Class {
     fn span(&self, isa: impl Isa, text: &[u8], mut at: usize, most: usize) -> (usize, usize) {
         let mut count = 0;
         while count < most {
-            if !self.bytes.has(member(text, at)) {
-                let is_wide = (0x80..END).contains(&member(text, at));
-                let Some(length) = is_wide.then(|| self.wide_length(&text[at..])).flatten() else { break };
+            let (window, mut members) = (isa.window(&text[at..]), 0);
+            for &bound in &self.bounds {
+                members ^= window.at_most(bound);
+            }
+            let length = (members.trailing_ones() as usize).min(most - count);
+            (at, count) = (at + length, count + length);
+            if length < WINDOW && member(text, at) & 0x80 == 0 {
+                break;
+            }
+            let before = count;
+            while count < most
+                && member(text, at) & 0x80 != 0
+                && let Some(length) = self.wide_length(&text[at..])
+            {
                 (at, count) = (at + length, count + 1);
-            } else if most <= 4 {
-                (at, count) = (at + 1, count + 1);
-            } else {
-                let (window, mut members) = (isa.window(&text[at..]), 0);
-                for &bound in &self.bounds {
-                    members ^= window.at_most(bound);
-                }
-                let length = (members.trailing_ones() as usize).min(most - count);
-                (at, count) = (at + length, count + length);
+            }
+            if length < WINDOW && count == before {
+                break;
             }
         }
         (at, count)
@@ -110,10 +127,8 @@ impl Matcher {
         loop {
             budget -= 1;
             let passed = match &steps[step] {
-                Step::Literal(bytes) => match **bytes {
-                    [byte] => (text.get(at) == Some(&byte)).then_some(at + 1),
-                    _ => starts_with(&text[at..], bytes).then_some(at + bytes.len()),
-                },
+                Step::Byte(set) => set.has(member(text, at)).then_some(at + 1),
+                Step::Literal(bytes) => starts_with(&text[at..], bytes).then_some(at + bytes.len()),
                 Step::Run(run) => {
                     let (end, count) = run.class.span(isa, text, at, run.most);
                     budget -= (end - at) as isize / if count == end - at { WINDOW as isize / 4 } else { 2 };
@@ -151,7 +166,7 @@ impl Matcher {
                     }
                     Some(at)
                 }
-                &Step::Look(look) => looks.matches(look, text, at).then_some(at),
+                &Step::Look(look) => holds(looks, look, text, at).then_some(at),
                 Step::Match => return Outcome::Match,
             };
             (step, at) = match passed {

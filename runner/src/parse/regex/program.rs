@@ -71,7 +71,9 @@ pub struct Run {
     pub is_ambiguous: bool,
 }
 
+#[repr(u8)]
 pub enum Step {
+    Byte(ByteSet),
     Literal(Box<[u8]>),
     Run(Box<Run>),
     /// Tries the first, then the second.
@@ -105,15 +107,21 @@ impl Program {
     }
 
     fn run(&mut self, class: &hir::Class, least: usize, most: usize, is_greedy: bool) -> Option<usize> {
-        self.push(Step::Run(Box::new(Run { class: Class::new(class), least, most, is_greedy, is_ambiguous: false })))
+        self.push(match Class::new(class) {
+            class if (least, most) == (1, 1) && class.wide.is_empty() => Step::Byte(class.bytes),
+            class => Step::Run(Box::new(Run { class, least, most, is_greedy, is_ambiguous: false })),
+        })
     }
 
     fn add(&mut self, pattern: &Hir, groups: &[usize]) -> Option<()> {
         match pattern.kind() {
             HirKind::Empty => {}
-            HirKind::Literal(literal) => drop(self.push(Step::Literal(literal.0.clone()))?),
-            HirKind::Class(class) => drop(self.run(class, 1, 1, true)?),
-            HirKind::Look(look) => drop(self.push(Step::Look(Look::from_repr(look.as_repr())?))?),
+            HirKind::Literal(literal) if literal.0.len() == 1 => {
+                self.push(Step::Byte(ByteSet::of([literal.0[0].into()])))?;
+            }
+            HirKind::Literal(literal) => _ = self.push(Step::Literal(literal.0.clone()))?,
+            HirKind::Class(class) => _ = self.run(class, 1, 1, true)?,
+            HirKind::Look(look) => _ = self.push(Step::Look(Look::from_repr(look.as_repr())?))?,
             HirKind::Concat(pieces) => pieces.iter().try_for_each(|piece| self.add(piece, groups))?,
             HirKind::Capture(group) if groups.contains(&(group.index as usize)) => {
                 self.push(Step::Save(2 * group.index as usize))?;
@@ -171,6 +179,7 @@ impl Program {
             self.firsts.clone_from(&firsts);
             for (at, step) in self.steps.iter().enumerate().rev() {
                 firsts[at] = match step {
+                    Step::Byte(set) => *set,
                     Step::Literal(bytes) => ByteSet::of([bytes[0].into()]),
                     Step::Run(run) if run.least > 0 => run.class.first_bytes(),
                     Step::Run(run) => run.class.first_bytes().or(firsts[at + 1]),

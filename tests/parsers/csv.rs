@@ -1,0 +1,126 @@
+use serde_json::json;
+
+use super::{OVERLONG, SMALL_RECORDS, read, read_once, refuses, rejects, rows, sandbox};
+
+const CSV: &str = "kind = \"csv\"";
+
+#[test]
+fn quotes_blanks_and_bad_rows() {
+    let input = "Stock list\n\nid, Name ,note\n1,\"a, \"\"b\"\"\",\"two\r\nlines\"\n2, 5\" nail , \" kept \" \n,,\n\"\",\"\"\n\
+        3,x,y,,\n4,x,y,z\n5,short\n6,\"a\"b,c\nid, Name ,note\n7,\"\",end";
+    insta::assert_snapshot!(read(CSV, &["id", "name", "note"], input));
+}
+
+#[test]
+fn each_file_has_its_own_header_and_delimiter() {
+    let files = ["a,b\n1,2\n", "B;A\r\n4,5;3\r\n", "x\tb\ta\r\t\t5\r", "sep=|\na|b\n6|\"7|8\"", "", "\n\n", "a,b\n"];
+    let published = sandbox(CSV, &["a", "b"], &files).run();
+    assert_eq!(rows(&published), json!([["1", "2"], ["3", "4,5"], ["5", ""], ["6", "7|8"]]));
+    assert_eq!(published.records["skipped"], 8);
+}
+
+#[test]
+fn the_header_is_among_the_first_twenty_rows() {
+    let file = |titles| "title\n".repeat(titles) + "a,b\n1,2\n";
+    assert_eq!(rows(&read(CSV, &["b"], file(19))), json!([["2"]]));
+    sandbox(CSV, &["b"], &[file(20)]).fails(1).says(&["first 20 rows"]);
+}
+
+#[test]
+fn a_missing_or_repeated_column_fails_the_run() {
+    let missing = sandbox(CSV, &["zone", "n"], &["Sales\nregion;n\neast;1\n"]).fails(1);
+    missing.says(&["0.txt", "line 2", "missing: `zone`", "found: region, n"]);
+    sandbox(CSV, &["n"], &["n,n\n1,2\n"]).fails(1).says(&["more than one column named `n`"]);
+    sandbox(CSV, &["\"größe\""], &[b"gr\xf6\xdfe,n\n1,2\n"]).fails(1).says(&["input.encoding"]);
+    assert_eq!(rows(&read(CSV, &["n", "N"], "N,n,x,x\n1,2,3,4\n")), json!([["2", "1"]]));
+}
+
+#[test]
+fn an_optional_column_may_be_missing_from_a_file() {
+    let files = ["a\n1\n", "title\nb,a\n2,3\n", "a,b\n4\n"];
+    for optional in ["\"b\"", "true"] {
+        let published = sandbox(&format!("{CSV}\noptional = {optional}"), &["a", "b"], &files).run();
+        assert_eq!(rows(&published), json!([["1", null], ["3", "2"], ["4", null]]));
+    }
+}
+
+#[test]
+fn an_unclosed_quote_spoils_one_line_only() {
+    let published = read(CSV, &["a", "b"], "a,b\n1,\"open\n2,x\n3,\"y\"\n4,\"open\n5,z\n");
+    assert_eq!(rows(&published), json!([["2", "x"], ["3", "y"], ["5", "z"]]));
+    rejects(&published, &[(2, "never closed"), (5, "never closed")]);
+}
+
+#[test]
+fn positions_and_other_dialects() {
+    let parser = format!("{CSV}\nheader = false\nfields = {{ first = 1, last = -1 }}");
+    let values = ["first", "last"];
+    assert_eq!(rows(&read(&parser, &values, "a;b,\"c,d\"\ne\n")), json!([["a;b", "c,d"], ["e", "e"]]));
+    let wide = read(&format!("{parser}\ndelimiter = \"::\"\nquote = \"'\""), &values, "'a::''b'::x:y::\"c\n::\n");
+    assert_eq!(rows(&wide), json!([["a::'b", "\"c"]]));
+    let raw = read(&format!("{parser}\nquote = \"\"\ntrim = false"), &values, "\"a, b\" \n");
+    assert_eq!(rows(&raw), json!([["\"a", " b\" "]]));
+}
+
+#[test]
+fn a_quote_in_a_comment_opens_nothing() {
+    let input = "# a,b\na,b\n#,\"open\n1,\"x\n# kept\"\n#,\"\n2,y\n";
+    let published = read(&format!("{CSV}\n[input]\ncomment = \"#\""), &["a", "b"], input);
+    assert_eq!(rows(&published), json!([["1", "x\n# kept"], ["2", "y"]]));
+    assert_eq!(published.records["skipped"], 4);
+}
+
+#[test]
+fn an_overlong_row_is_one_bad_record() {
+    let parser = format!("{CSV}\n{SMALL_RECORDS}");
+    let lines = OVERLONG / 8;
+    for (cell, line_ends) in [
+        ("x".repeat(OVERLONG), 0),
+        ("x,".repeat(OVERLONG / 2), 0),
+        (format!("\"{}\"", "\"\"".repeat(OVERLONG / 2)), 0),
+        (format!("\"{}\"", "9,\"\"yz\r\n".repeat(lines)), lines as u64),
+    ] {
+        let published = read_once(&parser, &["a"], format!("a,b\n1,x\n2,{cell}\n3,y\n4,y,z\n"));
+        assert_eq!(rows(&published), json!([["1"], ["3"]]));
+        rejects(&published, &[(3, "max_record"), (5 + line_ends, "3 cells")]);
+    }
+    let unclosed = sandbox(&parser, &["a"], &[format!("a,b\n1,\"x\n{}", "2,yyyyy\n".repeat(lines))]);
+    unclosed.mrrun(&["job.toml"]).exits(1).says(&["0.txt", "never closed"]);
+}
+
+#[test]
+fn mistakes_in_the_job() {
+    refuses(&format!("{CSV}\nfields = {{ a = 1 }}"), &["a"], "header = false");
+    refuses(&format!("{CSV}\nheader = false"), &["a"], "`fields` must give");
+    refuses(&format!("{CSV}\ndelimiter = \"\""), &["a"], "must not be empty");
+    refuses(&format!("{CSV}\ndelimiter = '\\t'"), &["a"], "backslash and a t");
+    refuses(&format!("{CSV}\nquote = \"ab\""), &["a"], "one ASCII punctuation mark");
+}
+
+#[test]
+fn agrees_with_the_csv_crate() {
+    let pieces = ["a", "é", ",", ";", "\t", "\"", "\"\"", "\n", "\r\n", " ", "abcdefghijklmnopqrstuvwxyz"];
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut files, mut expected) = (Vec::new(), Vec::new());
+    for _ in 0..10 {
+        let delimiter = random.choice([',', ';', '\t', '|']).unwrap();
+        let mut file = format!("a{delimiter}b{delimiter}c\n");
+        for _ in 0..100 {
+            for end in [&delimiter.to_string(), &delimiter.to_string(), random.choice(["\n", "\r\n", "\r"]).unwrap()] {
+                let cell: String = (0..random.u8(..8)).map(|_| random.choice(pieces).unwrap()).collect();
+                // Quotes within a cell that starts with none are left as they are, half of the time.
+                let is_quoted = cell.starts_with('"') || cell.contains([delimiter, '\n']) || random.bool();
+                file += &if is_quoted { format!("\"{}\"{end}", cell.replace('"', "\"\"")) } else { cell + end };
+            }
+        }
+        let reader = ::csv::ReaderBuilder::new().delimiter(delimiter as u8).from_reader(file.as_bytes());
+        let all = reader.into_records().map(|row| Vec::from_iter(row.unwrap().iter().map(String::from)));
+        expected.extend(all.filter(|row| row.iter().any(|cell| !cell.trim().is_empty())));
+        files.push(file);
+    }
+    let published = sandbox(&format!("{CSV}\ntrim = false"), &["a", "b", "c"], &files).run();
+    let mut actual: Vec<Vec<String>> = serde_json::from_value(rows(&published)).unwrap();
+    actual.retain(|row| row.iter().any(|cell| !cell.trim().is_empty()));
+    rejects(&published, &[]);
+    assert_eq!(actual, expected);
+}
