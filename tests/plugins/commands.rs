@@ -68,11 +68,8 @@ fn a_reducer_gets_one_part_in_order() {
 #[test]
 fn a_reducers_lines_keep_their_folder_and_can_be_ordered() {
     let rest = "[partition]\nfolders = 'length(line) as size'\n[output]\norder_by = 'key desc'\nlimit = 2";
-    let published = reducer("uniq | sed 's/$/\t1/'", rest, &["a\nbb\nc\na\nb\nc\n"]).run();
-    assert_eq!(
-        [&published.parts["size=1/part-r-00000"], &published.parts["size=2/part-r-00000"]],
-        ["c\t1\nb\t1\n", "bb\t1\n"]
-    );
+    let published = reducer("uniq", rest, &["a\nbb\nc\na\nb\nc\n"]).run();
+    assert_eq!([&published.parts["size=1/part-r-00000"], &published.parts["size=2/part-r-00000"]], ["c\nb\n", "bb\n"]);
 }
 
 #[test]
@@ -200,4 +197,20 @@ fn no_process_outlives_its_run() {
     let failed = mapper(script, PAIR, &["a\n", "b\n"]);
     failed.mrrun(&["job.toml", "--threads", "2"]).exits(1).says(&["status 3"]);
     assert_ended(&started(&failed));
+}
+
+#[test]
+fn a_changed_script_makes_a_date_run_again() {
+    let sandbox = Sandbox::new();
+    let job = "[dates]\nfrom = 2016-01-01\nto = 2016-01-01\n[input]\nglob = '${date}.txt'\n[map]\nkey = 'line'
+[reduce]\nkind = 'command'\ncommand = ['sh', 'reducer.sh']\n[output]\ndir = 'out/${date}'";
+    sandbox.write("job.toml", job);
+    sandbox.write("2016-01-01.txt", "a\n");
+    for word in ["old", "new"] {
+        sandbox.write("reducer.sh", format!("echo {word} >> runs; echo {word}"));
+        sandbox.mrrun(&["job.toml"]).exits(0);
+        sandbox.mrrun(&["job.toml"]).exits(0);
+        assert_eq!(sandbox.published("out/2016-01-01").text(), format!("{word}\n"));
+    }
+    assert_eq!(std::fs::read_to_string(sandbox.path("runs")).unwrap(), "old\nnew\n");
 }

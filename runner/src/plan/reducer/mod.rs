@@ -37,7 +37,6 @@ pub struct Reduced {
     /// The key's come first.
     pub columns: Vec<Named>,
     /// What is written if the job selects nothing.
-    #[allow(dead_code)]
     pub written: Vec<Named>,
     pub key_count: usize,
     pub destination: Destination,
@@ -99,9 +98,6 @@ pub fn bind(root: &Section, row: &Row, scope: &mut RowScope, binder: &mut Binder
         .iter()
         .all(|(key, usual)| output.text(key).is_none_or(|text| text.value == *usual));
     let written = external::as_lines(&columns, streamed.filter(|_| is_tabbed), binder);
-    if output.get("select").is_none() && output.get("order_by").is_none() {
-        columns.clone_from(&written);
-    }
     Reduced { stage, columns, written, key_count, destination, totals_everything }
 }
 
