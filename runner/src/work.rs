@@ -136,14 +136,18 @@ impl<C: Consumer> Sequencer<C> {
             self.advanced.wait_for(&mut guard, Duration::from_millis(20));
         }
         let state = &mut *guard;
-        state.early_weight += C::weight(&item);
-        state.early.insert(ticket, (item, ends_source));
-        while let Some((item, ends_source)) = state.early.remove(&state.due) {
-            state.early_weight -= C::weight(&item);
+        if ticket != state.due {
+            state.early_weight += C::weight(&item);
+            state.early.insert(ticket, (item, ends_source));
+            return Ok(());
+        }
+        let mut next = Some((item, ends_source));
+        while let Some((item, ends_source)) = next {
             state.consumer.consume(state.due, item)?;
             state.due = state.due.next(ends_source);
-            self.advanced.notify_all();
+            next = state.early.remove(&state.due).inspect(|(item, _)| state.early_weight -= C::weight(item));
         }
+        self.advanced.notify_all();
         Ok(())
     }
 

@@ -9,6 +9,8 @@ const MIB: usize = 1 << 20;
 const BASE_BYTES: usize = 8 * MIB;
 /// A thread's block, batch, merge buffers and formatted rows.
 const WORKING_BYTES: usize = 5 * MIB;
+/// For keeping track of as many folders as a job may have.
+const FOLDER_BYTES: usize = 36 * MIB;
 /// A block of a run on disk, with its place in a batch.
 const CURSOR_BYTES: usize = 128 << 10;
 
@@ -71,7 +73,9 @@ pub struct Shares {
 
 impl Resources {
     pub(super) fn share(&self, plan: &Plan, input_bytes: u64, taken: usize) -> Shares {
-        let available = self.memory.saturating_sub(BASE_BYTES + taken);
+        let available = self
+            .memory
+            .saturating_sub(BASE_BYTES + taken + if plan.output.folder.is_some() { FOLDER_BYTES } else { 0 });
         let working = WORKING_BYTES + plan.output.compression.working_bytes();
         let worthwhile = (input_bytes as usize / (self.block_bytes / 8).max(1)).saturating_add(1);
         let threads = self.threads.min(worthwhile).min(available / (2 * working)).max(1);
