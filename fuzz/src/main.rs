@@ -39,24 +39,24 @@ fn fuzz(target: &'static Target, seed: u64, duration: Duration) -> bool {
     let worker = thread::spawn(move || {
         let (mut random, start) = (Rng::with_seed(seed), Instant::now());
         while start.elapsed() < duration {
-            check(target, &mut random, &dir);
-            passed.send(()).unwrap();
+            passed.send(check(target, &mut random, &dir)).unwrap();
         }
     });
-    let mut cases = 0;
+    let (mut cases, mut completed) = (0, 0);
     let is_sound = loop {
         match passes.recv_timeout(PATIENCE) {
-            Ok(()) => cases += 1,
+            Ok(is_complete) => (cases, completed) = (cases + 1, completed + u64::from(is_complete)),
             Err(RecvTimeoutError::Timeout) => break false,
             Err(RecvTimeoutError::Disconnected) => break worker.join().is_ok(),
         }
     };
     let verdict = if is_sound { "passed".into() } else { format!("FAILED, see {}", folder.keep().display()) };
-    println!("{}: {cases} cases, {verdict}", target.name);
+    println!("{}: {cases} cases ({completed} not refused), {verdict}", target.name);
     is_sound
 }
 
-fn check(target: &Target, random: &mut Rng, dir: &Path) {
+/// Whether the job loads and, if it is run, succeeds.
+fn check(target: &Target, random: &mut Rng, dir: &Path) -> bool {
     let (text, size) = (mutated(target, random), random.usize(1..70));
     let job = |body: &str| format!("{body}\n{}", targets::SURROUNDINGS);
     let (job, input) = match target.mutated {
@@ -72,10 +72,11 @@ fn check(target: &Target, random: &mut Rng, dir: &Path) {
     if let (Mutated::Input(_), Err(error)) = (&target.mutated, &plan) {
         panic!("the target's job is wrong: {error}");
     }
-    if let (Ok(plan), Some(input)) = (plan, input) {
-        fs::write(dir.join("input"), input).unwrap();
-        assert_eq!(outcome(&plan, dir, 1 << 16), outcome(&plan, dir, size), "with --block-bytes {size}");
-    }
+    let (Ok(plan), Some(input)) = (&plan, input) else { return plan.is_ok() };
+    fs::write(dir.join("input"), input).unwrap();
+    let whole = outcome(plan, dir, 1 << 16);
+    assert_eq!(whole, outcome(plan, dir, size), "with --block-bytes {size}");
+    whole.is_some()
 }
 
 /// The rows, bad records and counts of a run; `None` if it fails.
