@@ -4,6 +4,7 @@ use bumpalo::Bump;
 use jiff::Timestamp;
 
 use crate::simd::same_bytes;
+use crate::value::time::pair_of_digits;
 use crate::value::{Builder, Column, Fault, Gap};
 
 /// Reads a column of text as times. `read` is not asked again for the text of the row before.
@@ -21,11 +22,6 @@ pub fn times<'a>(column: Column<'a>, arena: &'a Bump, mut read: impl FnMut(&[u8]
     times.finish()
 }
 
-#[inline(always)]
-pub fn two_digits(tens: u8, ones: u8) -> Option<i8> {
-    (tens.is_ascii_digit() & ones.is_ascii_digit()).then(|| ((tens - b'0') * 10 + (ones - b'0')) as i8)
-}
-
 /// From 1, for `Jan` in any case.
 #[inline]
 pub fn month(name: [u8; 3]) -> Option<i8> {
@@ -38,6 +34,6 @@ pub fn month(name: [u8; 3]) -> Option<i8> {
 #[inline(always)]
 pub fn clock(text: &[u8]) -> Option<(i8, i8, i8)> {
     let &[h0, h1, b':', m0, m1, b':', s0, s1] = text else { return None };
-    let (hour, minute, second) = (two_digits(h0, h1)?, two_digits(m0, m1)?, two_digits(s0, s1)?);
+    let (hour, minute, second) = (pair_of_digits(h0, h1)?, pair_of_digits(m0, m1)?, pair_of_digits(s0, s1)?);
     (hour < 24 && minute < 60 && second <= 60).then_some((hour, minute, second.min(59)))
 }

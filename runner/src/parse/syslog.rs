@@ -7,14 +7,14 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use super::grid::{Grid, NULL};
-use super::stamps::{clock, month, times, two_digits};
+use super::stamps::{clock, month, times};
 use super::{Batch, Declared, Format, Kind, Parsed, Parser, bare_text};
 use crate::error::Result;
 use crate::expr::Signature;
 use crate::expr::syntax::FieldPath;
 use crate::simd::{Isa, vectorized};
 use crate::value::Type;
-use crate::value::time::Reading;
+use crate::value::time::{Reading, pair_of_digits};
 
 pub const KIND: Kind = Kind {
     name: "syslog",
@@ -79,8 +79,8 @@ fn is_dated(stamp: &[u8]) -> bool {
 #[inline(always)]
 fn yearless(text: &[u8]) -> Option<([i8; 5], usize)> {
     let (day, at) = match *text.get(3..7)? {
-        [b' ', tens, ones, b' '] => (two_digits(if tens == b' ' { b'0' } else { tens }, ones)?, 7),
-        [b' ', ones, b' ', _] => (two_digits(b'0', ones)?, 6),
+        [b' ', tens, ones, b' '] => (pair_of_digits(if tens == b' ' { b'0' } else { tens }, ones)?, 7),
+        [b' ', ones, b' ', _] => (pair_of_digits(b'0', ones)?, 6),
         _ => return None,
     };
     let (hour, minute, second) = clock(text.get(at..at + 8)?)?;

@@ -9,7 +9,7 @@ use layout::Layout;
 
 use super::grid::{Grid, NULL};
 use super::marks::{Marks, closing_quote};
-use super::stamps::{clock, month, times, two_digits};
+use super::stamps::{clock, month, times};
 use super::{Batch, Declared, Format, Kind, Parsed, Parser, Settings, bare_text, offset_in};
 use crate::error::Result;
 use crate::expr::Signature;
@@ -18,7 +18,7 @@ use crate::job::Section;
 use crate::job::keys::{Key, Shape, key};
 use crate::simd::vectorized;
 use crate::value::Type;
-use crate::value::time::Reading;
+use crate::value::time::{Reading, pair_of_digits};
 
 pub const KIND: Kind = Kind { name: "access_log", doc: "Apache and nginx access logs.", keys: KEYS, configure };
 
@@ -292,9 +292,10 @@ fn local_time() -> impl FnMut(&[u8]) -> Option<Timestamp> {
 fn midnight((date, offset): ([u8; 12], [u8; 6])) -> Option<i64> {
     let [d0, d1, b'/', m0, m1, m2, b'/', y0, y1, y2, y3, b':'] = date else { return None };
     let [b' ', sign @ (b'+' | b'-'), h0, h1, n0, n1] = offset else { return None };
-    let year = i16::from(two_digits(y0, y1)?) * 100 + i16::from(two_digits(y2, y3)?);
-    let date = Date::new(year, month([m0, m1, m2])?, two_digits(d0, d1)?).ok()?;
-    let minutes = i32::from(two_digits(h0, h1)?) * 60 + i32::from(two_digits(n0, n1).filter(|&minutes| minutes < 60)?);
+    let year = i16::from(pair_of_digits(y0, y1)?) * 100 + i16::from(pair_of_digits(y2, y3)?);
+    let date = Date::new(year, month([m0, m1, m2])?, pair_of_digits(d0, d1)?).ok()?;
+    let minutes =
+        i32::from(pair_of_digits(h0, h1)?) * 60 + i32::from(pair_of_digits(n0, n1).filter(|&minutes| minutes < 60)?);
     let offset = Offset::from_seconds(if sign == b'-' { -60 } else { 60 } * minutes).ok()?;
     Some(offset.to_timestamp(date.into()).ok()?.as_second())
 }
