@@ -51,8 +51,8 @@ impl Example {
     fn gives(&self, cases: &str) -> &Self {
         let values: Vec<_> = split(cases).zip(0..).map(|((source, _), at)| format!("{source} as c{at}")).collect();
         let row: serde_json::Value = serde_json::from_str(&self.sandbox(&values).run().text()).unwrap();
-        let results = split(cases).zip(row.as_object().unwrap().values());
-        let wrong = results.filter(|((_, expected), actual)| actual.to_string() != *expected);
+        let results = split(cases).zip(row.as_object().unwrap().values().map(ToString::to_string));
+        let wrong = results.filter(|((_, expected), actual)| actual != expected);
         let wrong: Vec<_> = wrong.map(|((source, _), actual)| format!("{source} => {actual}")).collect();
         assert!(wrong.is_empty(), "these gave something else:\n{}", wrong.join("\n"));
         self

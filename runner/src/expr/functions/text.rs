@@ -120,11 +120,22 @@ fn test_pairs<'a>(call: &Call<'a>, test: impl Fn(&[u8], &[u8]) -> bool) -> Colum
 }
 
 fn change_case<'a>(call: &Call<'a>, ascii: impl Fn(&mut [u8]), unicode: fn(&str) -> String) -> Column<'a> {
-    call.map_first(|text: &[u8]| {
+    // Short texts are changed fastest side by side, in one pass.
+    let texts = call.texts(0);
+    let length = texts.iter().map(|text| text.len()).sum::<usize>();
+    let room = call.arena.alloc_slice_fill_copy(length + crate::simd::COPY_SLACK, 0);
+    texts.iter().fold(0, |at, text| at + crate::simd::copy_over(text, &mut room[at..]));
+    ascii(room);
+    let (is_ascii, mut rest) = (room.is_ascii(), &*room);
+    let copies = texts.iter().map(|text| rest.split_off(..text.len()).expect("every text was copied"));
+    let copies = &*call.arena.alloc_slice_fill_iter(copies);
+    if is_ascii {
+        return call.spread(Values::Text(copies));
+    }
+    call.map(|row| {
+        let text = texts[row];
         if text.is_ascii() {
-            let copy = call.arena.alloc_slice_copy(text);
-            ascii(copy);
-            return Ok(&*copy);
+            return Ok(copies[row]);
         }
         let mut changed = Vec::with_capacity(text.len());
         for chunk in text.utf8_chunks() {
