@@ -5,5 +5,6 @@ mod language;
 mod operations;
 mod parsers;
 mod plugins;
+mod store;
 mod support;
 mod tutorials;

@@ -32,6 +32,9 @@ pub enum Error {
     /// A file that cannot be read as a whole, as opposed to one bad record in it.
     #[error("{}: {problem}", path.display())]
     Input { path: PathBuf, problem: String },
+    /// A store that cannot be reached or refuses, which the job's other dates would meet too.
+    #[error("{0}")]
+    Store(String),
     /// A result that cannot be computed, or is past a stated limit.
     #[error("{0}")]
     Failed(String),
@@ -49,6 +52,9 @@ pub trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn during(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|source| Error::Io { action, path: path.to_owned(), source: source.into() })
+        // A reader's error may hold one of these, which says it all.
+        self.map_err(|error| {
+            error.into().downcast().unwrap_or_else(|source| Error::Io { action, path: path.into(), source })
+        })
     }
 }

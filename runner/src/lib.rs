@@ -14,5 +14,6 @@ pub mod reduce;
 pub mod schedule;
 pub mod shuffle;
 pub mod simd;
+pub mod store;
 pub mod value;
 pub mod work;

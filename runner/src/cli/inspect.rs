@@ -10,7 +10,6 @@ use super::{Failures, print, table};
 use crate::engine::Resources;
 use crate::error::Result;
 use crate::input::{InputFile, Lister, Pattern};
-use crate::output::check_replaceable;
 use crate::plan::{InputPlan, Plan};
 use crate::schedule::preview::{self, Sample, Table};
 use crate::schedule::scratch::Scratch;
@@ -38,7 +37,7 @@ fn check_job(Job { plan, dates, .. }: &Job, owners: &mut schedule::Owners) -> Re
     for target in &targets {
         let sources = Sources::find(plan, target, &mut lister)?;
         if !plan.output_dir.is_standard() {
-            check_replaceable(&target.dir)?;
+            schedule::check_replaceable(&target.dir)?;
         }
         let date = target.date.map_or(String::new(), |date| format!("{date} "));
         text += &format!("  {date}writes {}\n", near(&target.dir));

@@ -68,7 +68,12 @@ fn outcome(subject: &str, result: Result<()>) -> u8 {
 
 fn exit_code(error: &Error) -> u8 {
     match error {
-        Error::Io { .. } | Error::Input { .. } | Error::Failed(_) | Error::Interrupted | Error::Stopped => 1,
+        Error::Io { .. }
+        | Error::Input { .. }
+        | Error::Store(_)
+        | Error::Failed(_)
+        | Error::Interrupted
+        | Error::Stopped => 1,
         Error::Job(_) | Error::Usage(_) | Error::UnsafeOutput { .. } => 2,
         Error::MissingInput(_) | Error::Shrunk { .. } => INPUT_MISSING,
         Error::BadRecords(_) | Error::TooFewRows { .. } => 4,

@@ -9,7 +9,7 @@ use super::arguments::RunArguments;
 use super::metrics::Metrics;
 use super::{Failures, print, progress, summary, tell};
 use crate::engine::Resources;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::job_name;
 use crate::schedule::{self, Action, Job, Keeper, Owners, Permissions, Target};
 use crate::work::check_interrupt;
@@ -72,6 +72,9 @@ impl<'b> Batch<'b> {
             let outcome = keeper.refresh(target, permissions, &self.resources, &|task, work| {
                 progress::show(&subject, task, arguments.quiet, work)
             });
+            if let Err(error @ Error::Store(_)) = outcome {
+                return Err(error);
+            }
             let Some((action, report)) = self.failures.unless_failed(&subject, outcome) else {
                 self.note_failure(job, Some(target));
                 continue;

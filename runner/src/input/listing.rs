@@ -4,16 +4,19 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use jiff::Timestamp;
+use sha2::{Digest, Sha256};
 
 use super::pattern::{Fence, Pattern, Step};
 use super::pipe::STANDARD;
 use crate::error::{Error, IoContext, Result};
+use crate::store::{self, Object};
 use crate::work::check_interrupt;
 
 const MOST_SHOWN: usize = 40;
@@ -24,19 +27,46 @@ pub struct InputFile {
     /// `None` for a pipe, which is read until it ends.
     pub size: Option<u64>,
     pub modified: Timestamp,
-    /// Device and inode.
+    /// Device and inode, or for an object a hash of its path.
     pub identity: (u64, u64),
+    /// Set for an object in a store.
+    pub version: Option<String>,
+    /// Set if only these bytes are to be read. Each end is one of the file's, or one of its `cuts`.
+    pub range: Option<Range<u64>>,
+}
+
+impl From<Object> for InputFile {
+    fn from(Object { path, size, modified, version }: Object) -> Self {
+        let identity =
+            bytemuck::pod_read_unaligned::<[u64; 2]>(&Sha256::digest(path.as_os_str().as_bytes())[..16]).into();
+        Self { path, size: Some(size), modified, identity, version: Some(version), range: None }
+    }
 }
 
 impl InputFile {
     pub fn new(path: PathBuf, metadata: &Metadata) -> Self {
         let modified = Timestamp::new(metadata.mtime(), metadata.mtime_nsec() as i32).unwrap_or_default();
         let size = metadata.is_file().then_some(metadata.len());
-        Self { path, size, modified, identity: (metadata.dev(), metadata.ino()) }
+        Self { path, size, modified, identity: (metadata.dev(), metadata.ino()), version: None, range: None }
+    }
+
+    /// The file or object as it is now, if it is there.
+    pub fn look_up(path: &Path) -> Result<Option<Self>> {
+        Ok(match store::is_remote(path) {
+            true => store::of(path)?.find(path)?.map(Self::from),
+            false => fs::metadata(path).ok().map(|found| Self::new(path.into(), &found)),
+        })
     }
 
     fn standard_input() -> Self {
-        Self { path: STANDARD.into(), size: None, modified: Timestamp::now(), identity: (0, 0) }
+        Self {
+            path: STANDARD.into(),
+            size: None,
+            modified: Timestamp::now(),
+            identity: (0, 0),
+            version: None,
+            range: None,
+        }
     }
 }
 
@@ -85,8 +115,12 @@ impl Lister {
                 continue;
             }
             fence.map_or(Ok(()), |fence| fence.check(&pattern.shown, &pattern.base, &pattern.steps))?;
-            let mut walk = Walk { lister: self, fence, files: &mut listing.files, entered: HashSet::new() };
-            walk.visit(tidy(&pattern.base), &pattern.steps, pattern.steps.is_empty())?;
+            if store::is_remote(&pattern.base) {
+                listing.files.extend(super::objects::list(pattern)?);
+            } else {
+                let mut walk = Walk { lister: self, fence, files: &mut listing.files, entered: HashSet::new() };
+                walk.visit(tidy(&pattern.base), &pattern.steps, pattern.steps.is_empty())?;
+            }
             if listing.files.len() == before {
                 listing.unmatched.push(tidy(&pattern.shown));
             }
@@ -128,6 +162,9 @@ fn names_with<'n>(names: &'n [u8], text: &'n [u8]) -> impl Iterator<Item = &'n [
 
 /// Drops `.`, and `folder/..` where the folder is no link.
 pub fn tidy(path: &Path) -> PathBuf {
+    if let Some(url) = store::tidy(path) {
+        return url;
+    }
     let mut tidy = PathBuf::new();
     for part in path.components() {
         let is_folder = || tidy.file_name().is_some() && tidy.symlink_metadata().is_ok_and(|found| found.is_dir());

@@ -6,6 +6,7 @@ mod codec;
 mod decode;
 mod framing;
 mod listing;
+mod objects;
 mod pattern;
 mod pipe;
 mod source;
@@ -16,6 +17,7 @@ use encoding_rs::Encoding;
 pub use listing::{InputFile, Lister, Listing, list, tidy};
 pub use pattern::{Fence, Pattern};
 pub use pipe::{Pipe, STANDARD};
+pub use source::cuts;
 
 /// How a job's files are read, whatever their format.
 #[derive(Clone)]

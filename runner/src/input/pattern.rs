@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use crate::error::{Error, Result};
+use crate::store::is_remote;
 
 const MAX_ALTERNATIVES: usize = 10_000;
 
@@ -26,7 +27,8 @@ pub(super) enum Step {
         matcher: Regex,
         /// Every name that it matches has this in it.
         fixed: String,
-        asks_for_hidden: bool,
+        /// And starts with this.
+        start: String,
     },
     AnyFolders,
 }
@@ -63,7 +65,7 @@ impl Step {
         Ok(Self::Wildcard {
             matcher,
             fixed: fixed.unwrap_or_default().into(),
-            asks_for_hidden: part.starts_with(['_', '.']),
+            start: part.split(['*', '?', '[', '\\']).next().unwrap_or_default().into(),
         })
     }
 
@@ -72,8 +74,8 @@ impl Step {
         let is_hidden = matches!(name.first(), Some(b'_' | b'.'));
         match self {
             Self::Name(own) => own.as_bytes() == name,
-            Self::Wildcard { matcher, asks_for_hidden, .. } => {
-                (!is_hidden || *asks_for_hidden) && matcher.is_match(&String::from_utf8_lossy(name))
+            Self::Wildcard { matcher, start, .. } => {
+                (!is_hidden || start.starts_with(['_', '.'])) && matcher.is_match(&String::from_utf8_lossy(name))
             }
             Self::AnyFolders => !is_hidden,
         }
@@ -103,6 +105,11 @@ impl Pattern {
     }
 
     fn parse_one(folder: &Path, text: &str) -> Result<Self, String> {
+        // A URL starts where its scheme does.
+        let (folder, text) = match text.split_once("://").filter(|_| is_remote(text.as_ref())) {
+            Some((scheme, rest)) => (Path::new(&text[..scheme.len() + 3]), rest),
+            None => (folder, text),
+        };
         let mut base = if text.starts_with('/') { PathBuf::from("/") } else { folder.to_owned() };
         let mut steps = Vec::new();
         for part in text.split('/').filter(|part| !part.is_empty()) {
@@ -152,7 +159,7 @@ impl Fence {
 }
 
 /// Whether `steps` match the path of `names`, or, if that is a folder, may match something in it.
-fn reaches(steps: &[Step], names: &[&[u8]], is_folder: bool) -> bool {
+pub(super) fn reaches(steps: &[Step], names: &[&[u8]], is_folder: bool) -> bool {
     let reaches = |steps, names| reaches(steps, names, is_folder);
     match (steps.split_first(), names.split_first()) {
         (Some((Step::AnyFolders, [])), None) => true,

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +17,7 @@ use super::pipe::Pipe;
 use super::{InputFile, ReadSettings};
 use crate::error::{Error, IoContext, Result};
 use crate::parse::{Format, Framer, Frames, Malformed, Skipping, count_lines, first_line};
+use crate::store;
 
 /// Enough to tell a file's codec, encoding and layout.
 const HEAD_BYTES: usize = 64 << 10;
@@ -32,7 +34,9 @@ pub struct Source<'r> {
     encoding: Option<&'static Encoding>,
     /// Set if blocks are still in `encoding`.
     undecoded: bool,
-    /// Set if the text is the file's own bytes, so that any thread can read a stretch of lines.
+    /// Set if the text is the file's own bytes, and any line start is a place to begin.
+    is_plain: bool,
+    /// Of a local file. Any thread can read a stretch of plain lines through it.
     handle: Option<Arc<File>>,
     /// Read, and not yet part of a block.
     carry: Vec<u8>,
@@ -48,7 +52,7 @@ pub struct Source<'r> {
 /// A stretch of a file, which must still be there.
 pub struct Stretch {
     pub handle: Arc<File>,
-    pub range: std::ops::Range<u64>,
+    pub range: Range<u64>,
     progress: Arc<AtomicU64>,
 }
 
@@ -65,6 +69,33 @@ impl Read for Stretch {
     }
 }
 
+/// Adds what is read from an object to the progress.
+struct Counted(store::Reader, Arc<AtomicU64>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Ordering::Relaxed))
+    }
+}
+
+/// Line starts about `bytes` apart, where a file can be split into ranges. None unless it is plain lines.
+pub fn cuts(file: &InputFile, settings: &ReadSettings, format: &dyn Format, bytes: u64) -> Result<Vec<u64>> {
+    let mut source = Source::open(file, settings, format, Arc::default())?;
+    let Some(size) = file.size.filter(|_| source.is_plain) else { return Ok(Vec::new()) };
+    source.skip_lines(HEAD_BYTES)?;
+    let (mut cuts, mut at, mut peek) = (Vec::new(), source.offset + bytes, Vec::new());
+    while at < size {
+        let end = size.min(at + HEAD_BYTES as u64);
+        peek.clear();
+        source.bytes(at..end)?.read_to_end(&mut peek).during("read", &file.path)?;
+        let shown = shown_length(&peek, end == size);
+        let cut = first_line(&peek[..shown]).map(|(_, step)| at + step as u64);
+        cuts.extend(cut.filter(|&cut| cut < size));
+        at = cut.map_or(at + shown as u64, |cut| cut + bytes);
+    }
+    Ok(cuts)
+}
+
 impl<'r> Source<'r> {
     pub fn open(
         file: &'r InputFile,
@@ -72,22 +103,18 @@ impl<'r> Source<'r> {
         format: &'r dyn Format,
         progress: Arc<AtomicU64>,
     ) -> Result<Self> {
-        let (handle, reader): (_, Reader) = match file.size {
-            Some(size) => {
-                let handle = Arc::new(File::open(&file.path).during("open", &file.path)?);
-                (Some(handle.clone()), Box::new(Stretch { handle, range: 0..size, progress: progress.clone() }))
-            }
-            None => (None, Box::new(Pipe::open(file.path.clone()).during("open", &file.path)?)),
-        };
+        let is_local = file.size.is_some() && file.version.is_none();
+        let handle = is_local.then(|| File::open(&file.path).map(Arc::new)).transpose().during("open", &file.path)?;
         let mut source = Self {
             file,
             settings,
-            reader,
+            reader: Box::new(io::empty()),
             codec: None,
             framer: Box::new(WholeLines),
             is_lines: true,
             encoding: settings.encoding,
             undecoded: false,
+            is_plain: file.size.is_some(),
             handle,
             carry: Vec::new(),
             offset: 0,
@@ -96,13 +123,34 @@ impl<'r> Source<'r> {
             drained: false,
             progress,
         };
+        source.reader = source.bytes(0..file.size.unwrap_or_default())?;
         source.inspect(format)?;
+        file.range.clone().filter(|_| source.is_plain).map_or(Ok(()), |range| source.narrow(range))?;
         Ok(source)
+    }
+
+    /// A pipe gives all that it has.
+    fn bytes(&self, range: Range<u64>) -> Result<Reader> {
+        let (path, progress) = (&self.file.path, self.progress.clone());
+        Ok(match (self.handle.clone(), &self.file.version) {
+            (Some(handle), _) => Box::new(Stretch { handle, range, progress }),
+            (None, Some(version)) => Box::new(Counted(store::Reader::new(path, version, range)?, progress)),
+            (None, None) => Box::new(Pipe::open(path.clone()).during("open", path)?),
+        })
+    }
+
+    fn narrow(&mut self, range: Range<u64>) -> Result<()> {
+        if range.start > 0 {
+            (self.carry, self.offset, self.lines_to_skip) = (Vec::new(), range.start, 0);
+        }
+        self.carry.truncate((range.end - self.offset) as usize);
+        (self.reader, self.drained) = (self.bytes(self.offset + self.carry.len() as u64..range.end)?, false);
+        Ok(())
     }
 
     /// Whether many threads can read this file at once.
     pub fn is_splittable(&self) -> bool {
-        self.handle.is_some()
+        self.is_plain && self.handle.is_some()
     }
 
     fn inspect(&mut self, format: &'r dyn Format) -> Result<()> {
@@ -128,7 +176,7 @@ impl<'r> Source<'r> {
         let paragraphs =
             || self.settings.record_start.as_ref().map(|start| Box::new(Paragraphs::new(start, self.settings)) as _);
         if let Some(framer) = format.framer(after_skipped.unwrap_or_default()).or_else(paragraphs) {
-            (self.framer, self.is_lines, self.handle) = (framer, false, None);
+            (self.framer, self.is_lines, self.is_plain) = (framer, false, false);
             let (comments, keep_blank) = (self.settings.comments.clone(), self.settings.keep_blank);
             self.framer.set_skipping(Skipping { comments, keep_blank });
             self.decode_as_read()?;
@@ -148,13 +196,13 @@ impl<'r> Source<'r> {
         let inner = std::mem::replace(&mut self.reader, Box::new(io::empty()));
         self.reader = outer(Box::new(Cursor::new(std::mem::take(&mut self.carry)).chain(inner)))
             .during("read", &self.file.path)?;
-        (self.handle, self.drained) = (None, false);
+        (self.is_plain, self.drained) = (false, false);
         self.read_head()
     }
 
     fn read_head(&mut self) -> Result<()> {
         let mut head = Vec::new();
-        let size = self.file.size.filter(|_| self.handle.is_some()).map_or(usize::MAX, |size| size as usize + 1);
+        let size = self.file.size.filter(|_| self.is_plain).map_or(usize::MAX, |size| size as usize + 1);
         self.fill(&mut head, HEAD_BYTES.min(size))?;
         self.carry = head;
         Ok(())
@@ -172,7 +220,9 @@ impl<'r> Source<'r> {
             match self.reader.read(&mut text[filled..]) {
                 Ok(count) => (filled, self.drained) = (filled + count, count == 0),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => match self.codec.filter(|_| error.raw_os_error().is_none()) {
+                Err(error) => match self.codec.filter(|_| {
+                    error.raw_os_error().is_none() && !error.get_ref().is_some_and(|inner| inner.is::<Error>())
+                }) {
                     Some(codec) => return Err(self.damaged(format!("the {codec} data is damaged or cut off: {error}"))),
                     None => return Err(error).during("read", &self.file.path),
                 },
@@ -225,7 +275,10 @@ impl<'r> Source<'r> {
 
     /// The next lines as a stretch for the caller to read, if a small read finds where they end.
     fn next_stretch(&mut self, size: usize) -> Result<Option<Stretch>> {
-        let (Some(handle), Some(file_size)) = (&self.handle, self.file.size) else { return Ok(None) };
+        let end = self.file.range.as_ref().map(|range| range.end).or(self.file.size);
+        let (Some(handle), Some(file_size)) = (self.handle.as_ref().filter(|_| self.is_plain), end) else {
+            return Ok(None);
+        };
         let nominal_end = self.offset + size as u64;
         if nominal_end + PEEK_BYTES as u64 >= file_size {
             return Ok(None);
@@ -290,7 +343,8 @@ impl<'r> Source<'r> {
 
     /// Checks that the file is still the one that was listed.
     fn is_growing(&self) -> Result<bool> {
-        let Some(size) = self.file.size else { return Ok(false) };
+        // Each read of an object has checked its version.
+        let Some(size) = self.file.size.filter(|_| self.handle.is_some()) else { return Ok(false) };
         let now =
             InputFile::new(self.file.path.clone(), &fs::metadata(&self.file.path).during("read", &self.file.path)?);
         if now.identity != self.file.identity || now.size < Some(size) {

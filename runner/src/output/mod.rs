@@ -11,8 +11,8 @@ mod xlsx;
 pub use compress::Compression;
 pub use destination::{folder_name, hadoop_part};
 pub use format::{FileFormat, Layout};
-pub use parts::{PartWriter, Parts};
-pub use publish::{Staging, check_replaceable, companion, replace_file, resolve, start_write_back};
+pub use parts::{PartWriter, Parts, Portion};
+pub use publish::{Failure, Swap, check_replaceable, companion, foreign_file, replace_file, resolve, start_write_back};
 
 use crate::expr::NodeId;
 

@@ -13,14 +13,18 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use sha2::{Digest, Sha256};
 
-use super::report::{REPORT_FILE, Report, SUCCESS_FILE};
+use super::report::{Report, SUCCESS_FILE};
 use crate::error::{Error, IoContext, Result};
+use crate::store;
 use crate::work::check_interrupt;
 
 const MOST_FAILURE_CHARACTERS: usize = 2000;
 
 /// The absolute path with its links resolved, as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
+    if let Some(url) = store::tidy(path) {
+        return url;
+    }
     let path = std::path::absolute(path).unwrap_or(path.into());
     path.canonicalize().unwrap_or_else(|_| {
         let mut resolved = path.parent().map(resolve).unwrap_or_default();
@@ -49,6 +53,9 @@ pub fn companion(target: &Path, role: &str) -> PathBuf {
 
 /// Writes a file so that a reader sees all of the old one or all of the new.
 pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
+    if store::is_remote(path) {
+        return Err(Error::Usage("a page or a metrics file must have a local path, not a URL".into()));
+    }
     // Such as /dev/stdout, which must stay what it is.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return fs::write(path, content).during("write", path);
@@ -72,8 +79,19 @@ pub struct Failure {
     pub message: String,
 }
 
-/// The right to replace one output folder. Dropping it discards whatever was staged.
-pub struct Staging {
+impl Failure {
+    pub fn last(target: &Path) -> Option<Self> {
+        serde_json::from_slice(&store::read(&companion(target, "failed")).ok()??).ok()
+    }
+
+    pub fn json(error: &Error) -> Vec<u8> {
+        let message = error.to_string().chars().take(MOST_FAILURE_CHARACTERS).collect();
+        serde_json::to_vec(&Self { time: format!("{:.0}", Timestamp::now()), message }).expect("a failure is JSON")
+    }
+}
+
+/// The right to replace one local folder. Dropping it discards whatever was staged.
+pub struct Swap {
     target: PathBuf,
     stage: PathBuf,
     /// How many folders above the target name something new, and so must be synced.
@@ -81,7 +99,7 @@ pub struct Staging {
     _lock: Lock,
 }
 
-impl Staging {
+impl Swap {
     /// Whether a run is at work on `target`, or one has failed or was killed there.
     pub fn has_traces(target: &Path) -> bool {
         ["lock", "stage", "old", "failed"].iter().any(|role| companion(target, role).exists())
@@ -95,10 +113,6 @@ impl Staging {
         holder.is_some_and(|holder| test_kill_process(holder) != Err(Errno::SRCH))
     }
 
-    pub fn last_failure(target: &Path) -> Option<Failure> {
-        serde_json::from_slice(&fs::read(companion(target, "failed")).ok()?).ok()
-    }
-
     /// Takes the lock, and puts right what a killed run left. `target` is resolved.
     pub fn lock(target: &Path) -> Result<Self> {
         let unsafe_output = |problem: &str| Error::UnsafeOutput { dir: target.into(), problem: problem.into() };
@@ -110,9 +124,9 @@ impl Staging {
             return Err(unsafe_output("a mount point cannot be replaced; publish to a folder inside it"));
         }
         let (_lock, stage) = (Lock::take(target)?, companion(target, "stage"));
-        let staging = Self { _lock, target: target.into(), stage, new_levels };
-        staging.recover()?;
-        Ok(staging)
+        let swap = Self { _lock, target: target.into(), stage, new_levels };
+        swap.recover()?;
+        Ok(swap)
     }
 
     /// Makes the folder that the run writes into.
@@ -137,12 +151,10 @@ impl Staging {
         // On a full disk, this makes the room.
         let _ = self.recover();
         self.forget_failure();
-        let message = error.to_string().chars().take(MOST_FAILURE_CHARACTERS).collect();
-        let json = serde_json::to_vec(&Failure { time: format!("{:.0}", Timestamp::now()), message });
         // The message may quote a record, so it is as private as the output.
         let mode = self.target.metadata().map_or(0o666, |output| output.mode() & 0o666);
         let file = File::options().write(true).create_new(true).mode(mode).open(companion(&self.target, "failed"));
-        let _ = file.and_then(|mut file| file.write_all(&json?));
+        let _ = file.and_then(|mut file| file.write_all(&Failure::json(error)));
     }
 
     pub fn forget_failure(&self) {
@@ -176,12 +188,8 @@ impl Staging {
         }
     }
 
-    /// Adds the report and `_SUCCESS` to the staged files, syncs them, and swaps the folder in.
+    /// Syncs the staged files, and swaps the folder in.
     pub fn publish(&self, report: &Report) -> Result<()> {
-        let json = serde_json::to_string_pretty(report).expect("a report is JSON") + "\n";
-        for (name, content) in [(REPORT_FILE, json.as_str()), (SUCCESS_FILE, "")] {
-            fs::write(self.stage.join(name), content).during("write", &self.stage.join(name))?;
-        }
         sync_tree(&self.stage, &owned_paths(report))?;
         check_replaceable(&self.target)?;
         check_interrupt()?;
@@ -203,7 +211,7 @@ impl Staging {
     }
 }
 
-impl Drop for Staging {
+impl Drop for Swap {
     fn drop(&mut self) {
         // What cannot be cleared now is cleared, or reported, by the next run.
         let _ = self.recover();
@@ -253,11 +261,11 @@ fn owned_paths(report: &Report) -> HashSet<&Path> {
 
 /// Refuses a folder that holds anything its own report does not list.
 pub fn check_replaceable(target: &Path) -> Result<()> {
-    let refuse = |problem: String| Err(Error::UnsafeOutput { dir: target.into(), problem });
     if target.exists() && !target.is_dir() {
-        return refuse("the output must be a folder, and this is a file".into());
+        let problem = "the output must be a folder, and this is a file".into();
+        return Err(Error::UnsafeOutput { dir: target.into(), problem });
     }
-    let report = Report::read(target);
+    let report = Report::read(target)?;
     let owned = report.as_ref().map(owned_paths).unwrap_or_default();
     let mut folders = Vec::from_iter(target.exists().then(PathBuf::new));
     while let Some(folder) = folders.pop() {
@@ -265,15 +273,18 @@ pub fn check_replaceable(target: &Path) -> Result<()> {
             let entry = entry.during("list", target)?;
             let (path, kind) = (folder.join(entry.file_name()), entry.file_type().during("list", target)?);
             if !owned.contains(path.as_path()) || kind.is_symlink() {
-                return refuse(format!(
-                    "it holds {}, which mrrun did not write; move that, or choose another output folder",
-                    path.display()
-                ));
+                return Err(foreign_file(target, &path));
             }
             folders.extend(kind.is_dir().then_some(path));
         }
     }
     Ok(())
+}
+
+pub fn foreign_file(target: &Path, name: &Path) -> Error {
+    let advice = "move that, or choose another output folder";
+    let problem = format!("it holds {}, which mrrun did not write; {advice}", name.display());
+    Error::UnsafeOutput { dir: target.into(), problem }
 }
 
 fn sync(path: &Path) -> Result<()> {

@@ -5,6 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{IoContext, Result};
+use crate::store;
+
 pub const REPORT_FILE: &str = "_report.json";
 pub const REJECTED_FILE: &str = "_rejected.jsonl";
 pub const SUCCESS_FILE: &str = "_SUCCESS";
@@ -59,6 +62,9 @@ pub struct Input {
     /// Null for a pipe.
     pub bytes: Option<u64>,
     pub modified: String,
+    /// The ETag of an object in a store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,14 +97,22 @@ impl Records {
 
 impl From<&crate::input::InputFile> for Input {
     fn from(file: &crate::input::InputFile) -> Self {
-        Self { path: file.path.to_string_lossy().into(), bytes: file.size, modified: file.modified.to_string() }
+        let (path, modified) = (file.path.to_string_lossy().into(), file.modified.to_string());
+        Self { path, bytes: file.size, modified, version: file.version.clone() }
     }
 }
 
 impl Report {
     /// The report of an output folder, if it has one that mrrun wrote.
-    pub fn read(dir: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(dir.join(REPORT_FILE)).ok()?).ok()
+    pub fn read(dir: &Path) -> Result<Option<Self>> {
+        Ok(store::read(&dir.join(REPORT_FILE))?.and_then(|json| serde_json::from_slice(&json).ok()))
+    }
+
+    /// Writes it, and `_SUCCESS`, into a local folder.
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        let json = serde_json::to_string_pretty(self).expect("a report is JSON") + "\n";
+        let files = [(dir.join(REPORT_FILE), json.as_str()), (dir.join(SUCCESS_FILE), "")];
+        files.iter().try_for_each(|(path, content)| std::fs::write(path, content).during("write", path))
     }
 
     pub fn rows(&self) -> u64 {

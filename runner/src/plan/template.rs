@@ -8,6 +8,7 @@ use super::Context;
 use crate::error::{Error, Result};
 use crate::input::{Pattern, STANDARD};
 use crate::job::did_you_mean;
+use crate::store;
 
 pub struct Template {
     /// Where a relative path starts.
@@ -93,7 +94,8 @@ impl Template {
     }
 
     pub fn path(&self, date: Date) -> PathBuf {
-        self.folder.join(self.fill(date, str::to_owned))
+        let path = PathBuf::from(self.fill(date, str::to_owned));
+        store::tidy(&path).unwrap_or_else(|| self.folder.join(path))
     }
 
     /// Patterns for a file of this name in this folder, whatever the date.
@@ -110,8 +112,9 @@ impl Template {
 
     pub fn patterns(&self, date: Date) -> Result<Vec<Pattern>, String> {
         // A file named `day[1].log` is that file, not a pattern.
-        if self.is_standard() || self.path(date).exists() {
-            return Ok(vec![Pattern::literal(self.path(date))]);
+        let path = self.path(date);
+        if self.is_standard() || (!store::is_remote(&path) && path.exists()) {
+            return Ok(vec![Pattern::literal(path)]);
         }
         Pattern::parse(&self.folder, &self.fill(date, Pattern::escape))
     }

@@ -39,7 +39,9 @@ impl Sample {
         let mut lister = Lister::default();
         let mut tasks = targets.iter().map(|target| Sources::find(plan, target, &mut lister)?.into_task(plan, target));
         let first = tasks.next().ok_or_else(|| Error::MissingInput("the job has no date to run".into()))?;
-        let Task { date, mut files, tables, .. } = first.or_else(|error| tasks.find_map(Result::ok).ok_or(error))?;
+        let or_later =
+            |error| if matches!(error, Error::Store(_)) { Err(error) } else { tasks.find_map(Result::ok).ok_or(error) };
+        let Task { date, mut files, tables, .. } = first.or_else(or_later)?;
         files.retain(|file| file.size != Some(0));
         files.truncate(MOST_FILES);
         for (number, file) in files.iter_mut().enumerate().filter(|(_, file)| file.size.is_none()) {

@@ -1,6 +1,6 @@
 //! The files that one output folder is made from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Target;
 use super::targets::{published_dates, runs_by_date};
@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::input::{Fence, InputFile, Lister, Listing, Pattern};
 use crate::output::report::{REJECTED_FILE, REPORT_FILE, Report, SUCCESS_FILE};
 use crate::plan::{InputPlan, Plan};
+use crate::store;
 
 pub struct Sources {
     pub files: Vec<InputFile>,
@@ -21,11 +22,10 @@ pub struct Sources {
 impl Sources {
     pub fn find(plan: &Plan, target: &Target, lister: &mut Lister) -> Result<Self> {
         let fence = fence(plan, target);
-        let (patterns, unpublished) = match &plan.input.upstream {
-            Some(upstream) => upstream_parts(upstream, plan, target, fence.as_ref())?,
-            None => (patterns(&plan.input, target)?, None),
+        let (listing, unpublished) = match &plan.input.upstream {
+            Some(upstream) => upstream_parts(upstream, plan, target, fence.as_ref(), lister)?,
+            None => (lister.list(&patterns(&plan.input, target)?, fence.as_ref())?, None),
         };
-        let listing = lister.list(&patterns, fence.as_ref())?;
         let advised = |missing: Error| match listing.files.is_empty() {
             true => missing,
             false => Error::MissingInput(format!("{missing}; input.allow_missing lets the job go on without it")),
@@ -63,29 +63,44 @@ fn upstream_parts(
     plan: &Plan,
     target: &Target,
     fence: Option<&Fence>,
-) -> Result<(Vec<Pattern>, Option<Error>)> {
+    lister: &mut Lister,
+) -> Result<(Listing, Option<Error>)> {
     let read = |date| {
         let dir = Target::new(upstream, date).dir;
         let is_of_date = |report: &Report| date.is_none_or(|date| report.date == Some(date.to_string()));
-        (Report::read(&dir).filter(is_of_date), dir)
+        Ok((Report::read(&dir)?.filter(is_of_date), dir))
     };
     let folders: Vec<(Option<Report>, PathBuf)> = match upstream.dates.as_ref().filter(|_| runs_by_date(upstream)) {
-        None => vec![read(None)],
+        None => vec![read(None)?],
         Some(dates) if plan.dates.is_some() => {
             let mut starts: Vec<_> = target.days.iter().map(|&day| *dates.every.around(day).start()).collect();
             starts.dedup();
-            starts.into_iter().map(Some).map(read).collect()
+            starts.into_iter().map(Some).map(read).collect::<Result<_>>()?
         }
         Some(_) => published_dates(upstream)?.into_values().map(|(dir, report)| (Some(report), dir)).collect(),
     };
     let (mut parts, mut absent) = (Vec::new(), Vec::from_iter(folders.is_empty().then(|| "any date".to_string())));
-    for (report, dir) in folders {
-        fence.map_or(Ok(()), |fence| fence.check_folder(&dir))?;
+    for (report, dir) in &folders {
+        fence.map_or(Ok(()), |fence| fence.check_folder(dir))?;
         match report {
             Some(report) => parts.extend(report.parts.iter().map(|part| Pattern::literal(dir.join(&part.path)))),
             None => absent.push(dir.display().to_string()),
         }
     }
     let unpublished = || Error::MissingInput(format!("{} has not published {}", upstream.name, absent.join(", ")));
-    Ok((parts, (!absent.is_empty()).then(unpublished)))
+    let listing = lister.list(&parts, fence)?;
+    for (report, dir) in folders.iter().filter(|(_, dir)| store::is_remote(dir)) {
+        report.as_ref().map_or(Ok(()), |report| check_settled(report, dir))?;
+    }
+    Ok((listing, (!absent.is_empty()).then(unpublished)))
+}
+
+/// In a store, parts are replaced one by one. Those that were just listed belong together if `_SUCCESS` is there
+/// now, and after that the report is still the same.
+fn check_settled(report: &Report, dir: &Path) -> Result<()> {
+    let is_marked = InputFile::look_up(&dir.join(SUCCESS_FILE))?.is_some();
+    if is_marked && Report::read(dir)?.is_some_and(|now| now.times.started == report.times.started) {
+        return Ok(());
+    }
+    Err(Error::MissingInput(format!("{} is being replaced, and is not whole yet", dir.display())))
 }

@@ -7,9 +7,9 @@ use jiff::civil::Date;
 
 use super::freshness::{self, Freshness};
 use super::targets::published_dates;
-use super::{Keeper, Survey, Target, runs_by_date, targets};
-use crate::error::Result;
-use crate::output::Staging;
+use super::{Keeper, Staging, Survey, Target, runs_by_date, targets};
+use crate::error::{Error, Result};
+use crate::output::Failure;
 use crate::output::report::Report;
 use crate::plan::Plan;
 
@@ -57,33 +57,36 @@ pub fn of_job(plan: &Plan, chosen: Option<RangeInclusive<Date>>) -> Result<Vec<E
         targets.extend(others.map(|date| Target::new(plan, date)));
         targets.sort_by_key(|target| target.date);
     }
-    Ok(targets.iter().map(|target| entry(&mut keeper, target, current.contains(&target.date))).collect())
+    let entries = targets.iter().map(|target| match entry(&mut keeper, target, current.contains(&target.date)) {
+        Err(error) if !matches!(error, Error::Store(_)) => {
+            Ok(Entry { date: target.date, state: State::Failed, note: error.to_string(), report: None })
+        }
+        entry => entry,
+    });
+    entries.collect()
 }
 
-fn entry(keeper: &mut Keeper, target: &Target, is_in_range: bool) -> Entry {
+fn entry(keeper: &mut Keeper, target: &Target, is_in_range: bool) -> Result<Entry> {
     let date = target.date;
     let is_own = |report: &Report| !target.is_tracked || report.date == date.map(|date| date.to_string());
-    let Survey { sources, published } = match keeper.survey(target, Report::read(&target.dir).filter(is_own)) {
-        Ok(survey) => survey,
-        Err(error) => return Entry { date, state: State::Failed, note: error.to_string(), report: None },
-    };
+    let Survey { sources, published } = keeper.survey(target, Report::read(&target.dir)?.filter(is_own))?;
     let (report, comparison) = published.unzip();
-    let has_lookup_changed = report.as_ref().is_some_and(|report| freshness::has_lookup_changed(report, &sources));
+    let has_lookup_changed =
+        report.as_ref().map_or(Ok(false), |report| freshness::has_lookup_changed(report, &sources))?;
     let freshness = comparison.map_or(Freshness::Due("not published yet"), |comparison| comparison.freshness);
-    let (state, mut note) =
-        match (freshness, Staging::last_failure(&target.dir), sources.into_task(keeper.plan, target)) {
-            _ if Staging::is_in_use(&target.dir) => (State::Running, String::new()),
-            (_, Some(failure), _) => (State::Failed, format!("{}: {}", failure.time, failure.message)),
-            (Freshness::UpToDate, ..) => (State::UpToDate, String::new()),
-            (Freshness::Kept, ..) if target.is_tracked => (State::Kept, "input has gone".into()),
-            (Freshness::Due(reason), ..) if !is_in_range => (State::Kept, format!("outside [dates]; {reason}")),
-            (.., Err(missing)) => (State::Missing, missing.to_string()),
-            (Freshness::Kept, ..) => (State::Due, "the input has changed".into()),
-            (Freshness::Due(reason), ..) => (State::Due, reason.into()),
-        };
+    let (state, mut note) = match (freshness, Failure::last(&target.dir), sources.into_task(keeper.plan, target)) {
+        _ if Staging::is_in_use(&target.dir)? => (State::Running, String::new()),
+        (_, Some(failure), _) => (State::Failed, format!("{}: {}", failure.time, failure.message)),
+        (Freshness::UpToDate, ..) => (State::UpToDate, String::new()),
+        (Freshness::Kept, ..) if target.is_tracked => (State::Kept, "input has gone".into()),
+        (Freshness::Due(reason), ..) if !is_in_range => (State::Kept, format!("outside [dates]; {reason}")),
+        (.., Err(missing)) => (State::Missing, missing.to_string()),
+        (Freshness::Kept, ..) => (State::Due, "the input has changed".into()),
+        (Freshness::Due(reason), ..) => (State::Due, reason.into()),
+    };
     if has_lookup_changed && matches!(state, State::UpToDate | State::Kept) {
         note += if note.is_empty() { "" } else { "; " };
         note += "a lookup table has changed; --force reruns";
     }
-    Entry { date, state, note, report }
+    Ok(Entry { date, state, note, report })
 }

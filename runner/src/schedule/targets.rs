@@ -11,6 +11,7 @@ use crate::input;
 use crate::output::report::{REPORT_FILE, Report};
 use crate::output::resolve;
 use crate::plan::{Plan, Template, each_day};
+use crate::store;
 
 /// One output folder of a job.
 #[derive(Clone)]
@@ -62,8 +63,27 @@ pub fn runs_by_date(plan: &Plan) -> bool {
             || plan.input.upstream.as_deref().is_some_and(runs_by_date))
 }
 
+/// Not when the job is loaded, where the message would quote the line, and any password in it.
+fn check_urls(plan: &Plan) -> Result<()> {
+    paths(plan).try_for_each(|path| store::check(&path))?;
+    let dir = plan.output_dir.path(Date::default());
+    if store::is_whole_bucket(&dir) {
+        let problem = "a whole bucket cannot be replaced; publish to a folder in it".into();
+        return Err(Error::UnsafeOutput { dir, problem });
+    }
+    Ok(())
+}
+
+/// Where the job reads and writes, on some date.
+pub fn paths(plan: &Plan) -> impl Iterator<Item = PathBuf> {
+    let inputs = plan.lookups.iter().map(|lookup| &lookup.input).chain([&plan.input]).flat_map(|input| &input.globs);
+    let outputs = plan.input.upstream.iter().map(|upstream| &upstream.output_dir).chain([&plan.output_dir]);
+    inputs.chain(outputs).map(|template| template.path(Date::default()))
+}
+
 /// In order of date. `chosen` replaces the job's own dates.
 pub fn targets(plan: &Plan, chosen: Option<RangeInclusive<Date>>) -> Result<Vec<Target>> {
+    check_urls(plan)?;
     let Some(dates) = &plan.dates else { return Ok(vec![Target::new(plan, None)]) };
     if !runs_by_date(plan) {
         let date = chosen.map_or_else(|| dates.last(), |chosen| *dates.every.around(*chosen.end()).start());
@@ -106,9 +126,10 @@ impl Owners {
 /// Every date of the job that is on disk, whether or not its range still has it.
 pub fn published_dates(plan: &Plan) -> Result<BTreeMap<Date, (PathBuf, Report)>> {
     let patterns = plan.output_dir.on_any_date(REPORT_FILE).map_err(Error::Usage)?;
-    let published = input::list(&patterns)?.files.into_iter().filter_map(|file| {
-        let found = file.path.parent()?;
-        let report = Report::read(found)?;
+    let files = input::list(&patterns)?.files;
+    let reports = files.iter().filter_map(|file| file.path.parent()).map(|found| Ok((found, Report::read(found)?)));
+    let published = reports.collect::<Result<Vec<_>>>()?.into_iter().filter_map(|(found, report)| {
+        let report = report?;
         let date: Date = report.date.as_ref()?.parse().ok()?;
         // A copy that someone has made beside it is not the date's folder.
         let dir = plan.output_dir.path(date);

@@ -1,0 +1,225 @@
+//! The promises of docs/s3.md about publishing.
+
+use std::collections::BTreeMap;
+use std::process::Child;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::bucket::{Bucket, command, ran};
+use super::relay;
+use crate::support::Sandbox;
+
+/// Each line goes to the folder of its first letter. A line with a `!` is bad.
+const JOB: &str = "input.glob = 'in'\nparser = { kind = 'regex', pattern = '^(?<letter>.)(?<run>[0-9])$' }\n\
+                   map.value = 'run'\npartition.folders = ['letter']\noutput.dir = '@/out'\n";
+const OLD: &str = "a1\nb1\nc1\n";
+const NEW: &str = "a2\nb2\nd2\n";
+const LATER: &str = "a3\nc3\n";
+
+/// A bucket where `OLD` is published, and a job that is about to read `NEW`.
+fn prepared() -> (Bucket, Sandbox) {
+    let bucket = Bucket::new();
+    let sandbox = bucket.job(JOB);
+    for (name, text) in [("old", OLD), ("in", NEW), ("later", LATER), ("bad", "!\n")] {
+        sandbox.write(name, text);
+    }
+    bucket.mrrun(&sandbox, &["job.toml", "--input", "old"]).exits(0);
+    (bucket, sandbox)
+}
+
+/// The input that the output stands for, if it has `_SUCCESS`. Its report must list just what is there.
+fn marked(bucket: &Bucket) -> Option<String> {
+    let mut files: BTreeMap<_, _> = bucket.contents("out");
+    files.remove("_SUCCESS")?;
+    let report: serde_json::Value = serde_json::from_str(&files.remove("_report.json").unwrap()).unwrap();
+    assert!(report["parts"].as_array().unwrap().iter().map(|part| part["path"].as_str().unwrap()).eq(files.keys()));
+    Some(files.iter().map(|(name, text)| format!("{}{text}", &name["letter=".len()..][..1])).collect())
+}
+
+fn leftovers(bucket: &Bucket) -> Vec<String> {
+    bucket.names("").into_iter().filter(|name| !name.starts_with("out/")).collect()
+}
+
+/// Starts a run whose writes from this number on are carried out and not answered, until the sender is dropped.
+/// `None` if the run needs fewer.
+fn held_at(step: usize, bucket: &Bucket, sandbox: &Sandbox) -> Option<(Child, Sender<()>)> {
+    let ((arrive, arrived), (release, released)) = (channel(), channel());
+    let (steps, released, server) = (AtomicUsize::new(0), parking_lot::Mutex::new(released), bucket.port);
+    let port = relay::start(move |request| {
+        let number = request.is_step().then(|| steps.fetch_add(1, SeqCst));
+        let answer = (number <= Some(step)).then(|| request.forward(server));
+        if number >= Some(step) {
+            let _ = answer.as_ref().map(|_| arrive.send(()));
+            let _ = released.lock().recv();
+        }
+        answer.unwrap_or_else(|| request.forward(server))
+    });
+    let mut child = command(sandbox, port, &["job.toml"]).spawn().unwrap();
+    while arrived.recv_timeout(Duration::from_millis(20)).is_err() {
+        if child.try_wait().unwrap().is_some() {
+            ran(child.wait_with_output()).exits(0);
+            return None;
+        }
+    }
+    // Lets the earlier writes land.
+    std::thread::sleep(Duration::from_millis(200));
+    Some((child, release))
+}
+
+fn signal(child: &Child, signal: Signal) {
+    kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+/// Calls `fault` on a run that is held at each of its writes in turn, and returns the results.
+fn at_each_step<T: Send>(fault: impl Fn(&Bucket, &Sandbox, Child, Sender<()>) -> T + Sync) -> Vec<T> {
+    let one = |step| {
+        let (bucket, sandbox) = prepared();
+        held_at(step, &bucket, &sandbox).map(|(child, release)| fault(&bucket, &sandbox, child, release))
+    };
+    let mut results = Vec::new();
+    for first in (0..).step_by(6) {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = (first..first + 6).map(|step| scope.spawn(move || one(step))).collect();
+            results.extend(threads.into_iter().filter_map(|thread| thread.join().unwrap()));
+        });
+        if results.len() < first + 6 {
+            break;
+        }
+    }
+    assert!(results.len() > 12);
+    results
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_run_killed_at_any_write_leaves_one_whole_output() {
+    let mut states = at_each_step(|bucket, sandbox, mut child, held| {
+        child.kill().and_then(|()| child.wait()).unwrap();
+        let after_kill = marked(bucket);
+        // Even a run that fails puts things right.
+        bucket.mrrun(sandbox, &["job.toml", "--input", "bad"]).exits(4);
+        assert_eq!(leftovers(bucket), [".out.mrrun-failed"]);
+        // The writes that are held back never arrive.
+        std::mem::forget(held);
+        (after_kill, marked(bucket).unwrap())
+    });
+    states.dedup();
+    let expected = [(Some(OLD), OLD), (Some(OLD), NEW), (None, NEW), (Some(NEW), NEW)];
+    assert_eq!(states, expected.map(|(after_kill, at_last)| (after_kill.map(String::from), at_last.into())));
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_run_that_wakes_after_losing_its_lease_harms_nothing() {
+    at_each_step(|bucket, sandbox, child, held| {
+        signal(&child, Signal::STOP);
+        let second = bucket.mrrun(sandbox, &["job.toml", "--input", "later"]);
+        signal(&child, Signal::CONT);
+        drop(held);
+        child.wait_with_output().unwrap();
+        second.exits(0);
+        assert_eq!(marked(bucket).as_deref(), Some(LATER));
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_signal_leaves_one_whole_output_and_nothing_else() {
+    at_each_step(|bucket, _, child, held| {
+        signal(&child, Signal::TERM);
+        drop(held);
+        child.wait_with_output().unwrap();
+        assert!([Some(OLD), Some(NEW)].contains(&marked(bucket).as_deref()));
+        assert_eq!(leftovers(bucket), [""; 0]);
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_second_run_is_turned_away() {
+    let (bucket, sandbox) = prepared();
+    let (first, held) = held_at(0, &bucket, &sandbox).unwrap();
+    bucket.mrrun(&sandbox, &["job.toml", "--input", "later"]).exits(5).says(&["another run holds", &bucket.url("out")]);
+    bucket.mrrun(&sandbox, &["status", "job.toml"]).says(&["running"]);
+    drop(held);
+    ran(first.wait_with_output()).exits(0);
+    assert_eq!((marked(&bucket), leftovers(&bucket)), (Some(NEW.into()), vec![]));
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn runs_that_start_together_never_mix() {
+    let (bucket, sandbox) = prepared();
+    let start = |input| command(&sandbox, bucket.port, &["job.toml", "--input", input]).spawn().unwrap();
+    let codes =
+        ["in", "later", "in", "later", "in", "later"].map(start).map(|child| ran(child.wait_with_output()).code);
+    assert!(codes.contains(&Some(0)) && codes.iter().all(|code| matches!(code, Some(0 | 5))), "{codes:?}");
+    assert!([Some(NEW), Some(LATER)].contains(&marked(&bucket).as_deref()));
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_write_of_the_lease_whose_answer_is_lost_is_made_good() {
+    let (bucket, sandbox) = prepared();
+    let (writes, server) = (AtomicUsize::new(0), bucket.port);
+    let port = relay::start(move |request| {
+        let answer = request.forward(server);
+        if request.head.starts_with("PUT") && writes.fetch_add(1, SeqCst) == 0 {
+            std::thread::sleep(Duration::from_secs(12));
+        }
+        answer
+    });
+    ran(command(&sandbox, port, &["job.toml"]).output()).exits(0);
+    assert_eq!((marked(&bucket), leftovers(&bucket)), (Some(NEW.into()), vec![]));
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_refused_write_loses_no_output() {
+    for (refused, at_last) in [("mrrun-stage/", OLD), ("/out/letter", NEW)] {
+        let (bucket, sandbox) = prepared();
+        let server = bucket.port;
+        let port = relay::start(move |request| match request.is_step() && request.line().contains(refused) {
+            true => relay::answer(400, "<Error><Code>QuotaExceeded</Code></Error>"),
+            false => request.forward(server),
+        });
+        ran(command(&sandbox, port, &["job.toml"]).output()).exits(1).says(&["QuotaExceeded"]);
+        assert_eq!(marked(&bucket).as_deref(), (at_last == OLD).then_some(OLD));
+        bucket.mrrun(&sandbox, &["job.toml", "--input", "bad"]).exits(4);
+        assert_eq!(marked(&bucket).as_deref(), Some(at_last));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn what_mrrun_did_not_write_is_not_replaced() {
+    let (bucket, sandbox) = prepared();
+    let (run, held) = held_at(0, &bucket, &sandbox).unwrap();
+    bucket.put("out/letter=d/part-m-00000", "theirs");
+    drop(held);
+    ran(run.wait_with_output()).exits(2).says(&["letter=d/part-m-00000, which mrrun did not write"]);
+    bucket.put("hadoop/_SUCCESS", "");
+    bucket.put("file", "theirs");
+    for (name, message) in [("out", "did not write"), ("hadoop", "did not write"), ("file", "this is a file")] {
+        bucket.mrrun(&sandbox, &["job.toml", "--output", &bucket.url(name)]).exits(2).says(&[message]);
+    }
+    assert_eq!(bucket.text("out/letter=d/part-m-00000"), "theirs");
+    bucket.remove("out/letter=d/part-m-00000");
+    assert_eq!(marked(&bucket).as_deref(), Some(OLD));
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_server_that_ignores_conditions_is_refused() {
+    let (bucket, sandbox) = prepared();
+    let server = bucket.port;
+    let port = relay::start(move |request| match request.forward(server) {
+        answer if answer.starts_with(b"HTTP/1.1 412") => relay::answer(200, ""),
+        answer => answer,
+    });
+    ran(command(&sandbox, port, &["job.toml"]).output()).exits(1).says(&["ignores conditional writes"]);
+    assert_eq!(marked(&bucket).as_deref(), Some(OLD));
+}

@@ -1,0 +1,59 @@
+//! A server on this machine that stands in for S3, or between mrrun and the test server, to cause faults.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+pub struct Request {
+    /// The first line and the headers.
+    pub head: String,
+    body: Vec<u8>,
+}
+
+impl Request {
+    pub fn line(&self) -> &str {
+        self.head.lines().next().unwrap_or_default()
+    }
+
+    /// Whether it changes anything but the lease.
+    pub fn is_step(&self) -> bool {
+        ["PUT", "POST", "DELETE"].iter().any(|method| self.head.starts_with(method))
+            && !self.line().contains("mrrun-lock")
+    }
+
+    /// The answer of the server at `port`.
+    pub fn forward(&self, port: u16) -> Vec<u8> {
+        let (mut server, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), Vec::new());
+        server.write_all(&[self.head.as_bytes(), b"Connection: close\r\n\r\n", &self.body].concat()).unwrap();
+        let _ = server.read_to_end(&mut answer);
+        answer
+    }
+}
+
+pub fn answer(status: u16, body: &str) -> Vec<u8> {
+    let length = body.len();
+    format!("HTTP/1.1 {status} Made up\r\nETag: \"1\"\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}")
+        .into()
+}
+
+/// Returns the port. `reply` gives the bytes to answer with, after which the connection is closed.
+pub fn start(reply: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static) -> u16 {
+    let (listener, reply) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(reply));
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let reply = reply.clone();
+            std::thread::spawn(move || read(&client).and_then(|request| client.write_all(&reply(&request))));
+        }
+    });
+    port
+}
+
+fn read(client: &TcpStream) -> io::Result<Request> {
+    let (mut reader, mut head) = (BufReader::new(client), String::new());
+    while reader.read_line(&mut head)? > 2 {}
+    let head = head.strip_suffix("\r\n").ok_or(io::ErrorKind::UnexpectedEof)?.to_string();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body).map(|()| Request { head, body })
+}
