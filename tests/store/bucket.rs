@@ -83,8 +83,9 @@ impl Bucket {
     }
 
     pub fn put_all(&self, objects: impl IntoIterator<Item = (String, Vec<u8>)>) {
-        let put = async |(name, content): (String, Vec<u8>)| self.client.put(&self.key(&name), content.into()).await;
-        self.runtime.block_on(stream::iter(objects).map(|each| put(each)).buffered(8).try_collect::<Vec<_>>()).unwrap();
+        let put =
+            |(name, content): (String, Vec<u8>)| async move { self.client.put(&self.key(&name), content.into()).await };
+        self.runtime.block_on(stream::iter(objects).map(put).buffered(8).try_collect::<Vec<_>>()).unwrap();
     }
 
     pub fn get(&self, name: &str) -> Vec<u8> {
