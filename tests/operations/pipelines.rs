@@ -51,6 +51,15 @@ fn the_shipped_jobs_pass_their_own_tests() {
 }
 
 #[test]
+fn a_title_row_is_never_counted_under_an_empty_key() {
+    for (name, input) in [("daily_visits", "Visits,\nu,2016-01-02\n"), ("flow", "Traffic\t\t\t\t\n")] {
+        let (sandbox, job) = (Sandbox::new(), project().join(format!("jobs.d/{name}.toml")));
+        sandbox.write("in", input);
+        sandbox.mrrun(&[job.to_str().unwrap(), "--input", "in", "--output", "out"]).exits(4).says(&["in:1", "<> ''"]);
+    }
+}
+
+#[test]
 fn a_failure_stops_only_the_jobs_that_read_it() {
     let sandbox = Sandbox::new();
     sandbox.write("bad", "k,x\n");
