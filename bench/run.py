@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cluster
 import limits
 import scaling
 import versus
@@ -21,7 +22,7 @@ from report import print_conditions
 from workloads import BENCH, WORKLOADS
 
 # Each suite's default megabytes and runs.
-SUITES = {"main": (500, 3), "wide": (100, 1), "scaling": (500, 3), "limits": (500, 1)}
+SUITES = {"main": (500, 3), "wide": (100, 1), "scaling": (500, 3), "limits": (500, 1), "spark": (2000, 1)}
 
 
 def command_line() -> argparse.ArgumentParser:
@@ -30,8 +31,8 @@ def command_line() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="[SUITE] NAME", help=f"one of {', '.join(SUITES)}; workload names or patterns")
     add("--list", action="store_true", help="print the workloads' names and stop")
     add("--mrrun", type=Path, metavar="PATH", help="the binary to time (default: build a release one)")
-    add("--mb", type=int, help="size of each input (default: 500, or 100 for wide)")
-    add("--runs", type=int, help="runs to take the median of (default: 3, or 1 for wide and limits)")
+    add("--mb", type=int, help="size of each input (default: 500, 100 for wide, 2000 for spark)")
+    add("--runs", type=int, help="runs to take the median of (default: 3, or 1 for wide, limits and spark)")
     add("--seed", type=int, default=1, help="seed of the inputs")
     add("--no-peers", action="store_true", help="time mrrun alone")
     add("--chart", type=Path, metavar="FILE", help="also write an SVG bar chart")
@@ -47,10 +48,10 @@ def build() -> Path:
 
 
 def choose(suite: str, patterns: list[str], parser: argparse.ArgumentParser) -> list[str]:
-    known = list(limits.CHECKS if suite == "limits" else WORKLOADS)
+    known = {"limits": list(limits.CHECKS), "spark": cluster.NAMES}.get(suite, list(WORKLOADS))
     if not patterns:
         table = "wide" if suite == "wide" else "main"
-        return [name for name in known if suite == "limits" or WORKLOADS[name].suite == table]
+        return [name for name in known if suite in ("limits", "spark") or WORKLOADS[name].suite == table]
     for pattern in patterns:
         if not fnmatch.filter(known, pattern):
             parser.error(f"no workload matches {pattern}; there are: {' '.join(known)}")
@@ -82,6 +83,8 @@ def main() -> int:
         setup = Setup(mrrun, Cache(folder, Path(scratch), args.seed), mb, runs, not args.no_peers)
         if suite == "limits":
             has_passed = limits.run(setup, names)
+        elif suite == "spark":
+            has_passed = cluster.run(setup, names)
         elif suite == "scaling":
             has_passed = scaling.run(setup, [WORKLOADS[name] for name in names])
         else:

@@ -1,5 +1,6 @@
 //! Tests through the real binary.
 
+mod cluster;
 mod core;
 mod language;
 mod operations;

@@ -1,6 +1,7 @@
 //! A batch job runner. `docs/architecture.md` is the map of these modules.
 
 pub mod cli;
+pub mod cluster;
 pub mod engine;
 pub mod error;
 pub mod expr;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 
+use super::spark::SparkArguments;
+use crate::cluster::Cluster;
 use crate::engine::Resources;
 use crate::error::{self, Error};
 use crate::input::STANDARD;
@@ -87,6 +89,9 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         into: Option<PathBuf>,
     },
+    /// What Spark runs on its workers
+    #[command(hide = true)]
+    Task { attempt: u64, threads: usize },
 }
 
 /// The jobs, and what the command line changes in them.
@@ -143,9 +148,11 @@ pub struct RunArguments {
     /// For tests: spill when a thread holds this many bytes
     #[arg(long, hide = true)]
     spill_bytes: Option<usize>,
+    #[command(flatten)]
+    spark: Box<SparkArguments>,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
@@ -159,7 +166,7 @@ impl Selection {
             inputs: self.input.clone(),
             output: self.output.clone(),
             parameters: self.set.clone(),
-            is_test: false,
+            ..Overrides::default()
         }
     }
 
@@ -177,6 +184,11 @@ impl RunArguments {
             Some(dir) => Err(Error::Usage(format!("--temp-dir {} is not a folder", dir.display()))),
             None => Ok(()),
         }
+    }
+
+    pub fn cluster(&self) -> error::Result<Option<Cluster>> {
+        let has_pipes = self.selection.input.iter().chain(&self.selection.output).any(|path| path == STANDARD);
+        self.spark.cluster(self.resources(), self.memory, has_pipes)
     }
 
     pub fn resources(&self) -> Resources {

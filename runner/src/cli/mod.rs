@@ -10,6 +10,7 @@ mod progress;
 mod run;
 mod schema;
 mod signals;
+mod spark;
 mod status;
 mod summary;
 mod table;
@@ -41,6 +42,9 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => outcome("completions", completions(shell)),
         Command::Man { into } => outcome("man", man(into.as_deref())),
         Command::Plugin(command) => plugin::run(&command),
+        Command::Task { attempt, threads } => {
+            crate::cluster::task::run(attempt, threads).map_err(|line| tell(&format!("\n{line}"))).map_or(1, |()| 0)
+        }
         Command::Functions => functions::print(),
     })
 }

@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::rc::Rc;
 
 use jiff::civil::Date;
 
 use super::arguments::RunArguments;
 use super::metrics::Metrics;
 use super::{Failures, print, progress, summary, tell};
-use crate::engine::Resources;
+use crate::cluster::Cluster;
+use crate::engine::{Resources, Task};
 use crate::error::{Error, Result};
 use crate::plan::job_name;
-use crate::schedule::{self, Action, Job, Keeper, Owners, Permissions, Target};
+use crate::schedule::{self, Action, Job, Keeper, Owners, Permissions, Staging, Target};
 use crate::work::check_interrupt;
 
 /// One failure does not stop the other jobs and dates.
@@ -19,12 +21,15 @@ pub fn run(arguments: &RunArguments) -> u8 {
     let mut batch = Batch {
         arguments,
         resources: arguments.resources(),
+        cluster: None,
         failures: Failures::default(),
         metrics: Metrics::default(),
         failed: HashMap::new(),
         owners: Owners::default(),
     };
     let jobs = arguments.check().and_then(|()| arguments.selection.load());
+    let jobs =
+        jobs.and_then(|jobs| arguments.cluster().map(|cluster| batch.cluster = cluster.map(Rc::new)).and(Ok(jobs)));
     jobs.iter().flat_map(|jobs| &jobs.broken).for_each(|(path, _)| batch.metrics.failed(&job_name(path)));
     let jobs = batch.failures.ready_jobs(jobs);
     for job in jobs.iter().take_while(|_| check_interrupt().is_ok()) {
@@ -44,6 +49,7 @@ pub fn run(arguments: &RunArguments) -> u8 {
 struct Batch<'b> {
     arguments: &'b RunArguments,
     resources: Resources,
+    cluster: Option<Rc<Cluster>>,
     failures: Failures,
     metrics: Metrics,
     /// By job file, the dates that were not published. `None` stands for all.
@@ -54,7 +60,10 @@ struct Batch<'b> {
 impl<'b> Batch<'b> {
     fn run_job(&mut self, job: &'b Job) -> Result<()> {
         let (plan, arguments) = (&*job.plan, self.arguments);
+        let remote =
+            self.cluster.clone().map(|cluster| move |task: &Task, staging: &Staging| cluster.run(task, staging));
         let (targets, mut keeper) = (schedule::targets(plan, job.dates.clone())?, Keeper::new(plan)?);
+        keeper.remote = remote.as_ref().map(|remote| remote as _);
         self.owners.claim(plan, &targets)?;
         let permissions = Permissions {
             force: arguments.force && job.is_named,

@@ -1,9 +1,12 @@
 //! Accounts for every record, in input order: the counts, `_rejected.jsonl` and the bad-record budget.
 
+use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, IoContext, Result};
 use crate::input::{self, InputFile, Unreadable};
@@ -15,13 +18,14 @@ use crate::work::{Consumer, Ticket};
 const MOST_SHOWN: usize = 3;
 
 /// What became of one block's records.
+#[derive(Serialize, Deserialize)]
 pub struct Entry {
     /// `read` is left for the ledger to add up.
     counts: Records,
     lines: u64,
     rejections: Vec<Rejection>,
     /// A line of the block, from 0, at which a plugin failed the run.
-    pub failure: Option<(u64, Error)>,
+    pub failure: Option<(u64, String)>,
 }
 
 impl Entry {
@@ -35,21 +39,27 @@ impl Entry {
     }
 }
 
+/// Takes an entry for another ledger to `replay`, after its phase: 1 for a command's output, and otherwise 0.
+pub type Post<'p> = &'p (dyn Fn(u8, &[u8]) -> Result<()> + Sync);
+
 /// What becomes of bad records.
-pub enum Bad {
+pub enum Bad<'b> {
     KeptIn(PathBuf),
     /// There may be none, as in a lookup table. This begins the message.
     Fatal(&'static str),
+    /// Another ledger keeps them. Whatever fails the run here is a `BadRecords`, and is for that one to describe.
+    Posted(Post<'b>),
 }
 
+#[derive(Serialize, Deserialize)]
 struct Rejection {
     /// From 0, within the block.
     line: u64,
     /// A JSON object with all but the place, which only the ledger knows.
-    json: Vec<u8>,
+    json: String,
 }
 
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Details<'d> {
     reason: std::borrow::Cow<'d, str>,
     record: std::borrow::Cow<'d, str>,
@@ -65,26 +75,27 @@ impl Rejection {
         let details = Details { reason: reason.into(), record: shown, record_hex: text.is_err().then(|| hex(record)) };
         let mut json = Vec::with_capacity(record.len() * 5 / 4 + reason.len() + 32);
         serde_json::to_writer(&mut json, &details).expect("a vector takes any write");
-        Self { line, json }
+        Self { line, json: String::from_utf8(json).expect("JSON is UTF-8") }
     }
 }
 
 pub struct Ledger<'l> {
     files: &'l [InputFile],
     budget: Budget,
-    bad: Bad,
+    bad: Bad<'l>,
     writer: Option<BufWriter<File>>,
     counts: Records,
     /// The counts of a command's input, while the lines that it wrote are counted.
     given: Option<Records>,
-    /// The lines of the current file before the next block.
+    /// The current file, and its lines before the next block.
+    path: OsString,
     lines: u64,
     /// The first bad records, as a message shows them.
     shown: String,
 }
 
 impl<'l> Ledger<'l> {
-    pub fn new(files: &'l [InputFile], budget: Budget, bad: Bad) -> Self {
+    pub fn new(files: &'l [InputFile], budget: Budget, bad: Bad<'l>) -> Self {
         Self {
             files,
             budget,
@@ -92,14 +103,30 @@ impl<'l> Ledger<'l> {
             writer: None,
             counts: Records::default(),
             given: None,
+            path: OsString::new(),
             lines: 0,
             shown: String::new(),
         }
     }
 
     /// Goes on with the lines that a command wrote for the records so far. Each output has one of `sources`.
-    pub fn for_output(self, sources: &'l [InputFile]) -> Self {
-        Self { files: sources, given: Some(self.counts), counts: Records { accepted: 0, ..self.counts }, ..self }
+    pub fn for_output(mut self, sources: &'l [InputFile]) -> Self {
+        self.start_output();
+        Self { files: sources, ..self }
+    }
+
+    fn start_output(&mut self) {
+        (self.given, self.counts.accepted, self.path) = (Some(self.counts), 0, OsString::new());
+    }
+
+    /// Takes what another ledger posted.
+    pub fn replay(&mut self, posted: &[u8]) -> Result<()> {
+        let (is_output, path, entry): (bool, OsString, Entry) =
+            serde_json::from_slice(posted).expect("it was written as JSON");
+        if is_output && self.given.is_none() {
+            self.start_output();
+        }
+        self.enter(path.as_ref(), entry)
     }
 
     fn over_budget(&self, summary: String) -> Error {
@@ -137,7 +164,7 @@ impl<'l> Ledger<'l> {
             empty => empty.insert(BufWriter::with_capacity(256 << 10, File::create(path).during("write", path)?)),
         };
         let mut digits = itoa::Buffer::new();
-        let pieces = [start.as_bytes(), digits.format(line).as_bytes(), b",", &rejection.json[1..], b"\n"];
+        let pieces = [start.as_bytes(), digits.format(line).as_bytes(), b",", &rejection.json.as_bytes()[1..], b"\n"];
         pieces.iter().try_for_each(|piece| writer.write_all(piece)).during("write", path)
     }
 }
@@ -150,9 +177,24 @@ impl Consumer for Ledger<'_> {
     }
 
     fn consume(&mut self, ticket: Ticket, entry: Entry) -> Result<()> {
-        let (earlier, path) = (&self.files[..ticket.source as usize], &self.files[ticket.source as usize].path);
-        if ticket.index == 0 && earlier.last().is_none_or(|last| last.path != *path) {
-            self.lines = 0;
+        let path = &self.files[ticket.source as usize].path;
+        if let Bad::Posted(post) = self.bad {
+            let json = serde_json::to_vec(&(self.given.is_some(), path.as_os_str(), &entry)).expect("it is plain data");
+            post(self.given.is_some().into(), &json)?;
+            return self.enter(path, entry).map_err(|error| Error::BadRecords(error.to_string()));
+        }
+        self.enter(path, entry)?;
+        if let Some(writer) = self.writer.as_ref().filter(|_| ticket.index % 64 == 63) {
+            crate::output::start_write_back(writer.get_ref());
+        }
+        Ok(())
+    }
+}
+
+impl Ledger<'_> {
+    fn enter(&mut self, path: &Path, entry: Entry) -> Result<()> {
+        if self.path != path.as_os_str() {
+            (self.path, self.lines) = (path.into(), 0);
         }
         let file = path.to_string_lossy();
         if let Some((line, error)) = entry.failure {
@@ -167,7 +209,7 @@ impl Consumer for Ledger<'_> {
             let line = self.lines + rejection.line + 1;
             if self.counts.rejected < MOST_SHOWN as u64 {
                 let Details { reason, record, .. } =
-                    serde_json::from_slice(&rejection.json).expect("it was written as JSON");
+                    serde_json::from_str(&rejection.json).expect("it was written as JSON");
                 let (reason, record) = (excerpt(reason.as_bytes(), 500), excerpt(record.as_bytes(), 200));
                 let _ = write!(self.shown, "\n  {file}:{line}: {reason}\n    | {record}");
             }
@@ -179,9 +221,6 @@ impl Consumer for Ledger<'_> {
                 }));
             }
             self.keep(&start, line, rejection)?;
-        }
-        if let Some(writer) = self.writer.as_ref().filter(|_| ticket.index % 64 == 63) {
-            crate::output::start_write_back(writer.get_ref());
         }
         self.lines += entry.lines;
         self.counts.accepted += entry.counts.accepted;

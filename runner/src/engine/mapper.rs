@@ -17,12 +17,14 @@ use crate::input::{Block, Blocks, InputFile, ReadSettings, Records, Scratch, Unr
 use crate::output::report;
 use crate::parse::{Batch, Parser, offset_in};
 use crate::plan::{Counter, MapPlan};
-use crate::plugin::{Command, CommandFormat, PluginFormat};
+use crate::plugin::PluginFormat;
 use crate::shuffle::Run;
 use crate::value::{Column, Fault, Gap, List, Value};
 use crate::work::{Crew, Sequencer};
 
 const BATCH_RECORDS: usize = 1024;
+/// Where records grow into many rows, batches get shorter, so that each takes about this much memory.
+const BATCH_BYTES: usize = 1 << 20;
 /// A batch that explodes into more rows than this is taken in halves.
 const MANY_ROWS: usize = 1 << 16;
 const MAX_ROWS_PER_RECORD: usize = 10_000_000;
@@ -55,6 +57,7 @@ struct Mapper<'m> {
     sink: Box<dyn Sink + 'm>,
     tallies: Tallies,
     rows: u64,
+    batch_records: usize,
 }
 
 /// What has become of a batch's records so far.
@@ -68,15 +71,13 @@ struct Verdicts<'a> {
 impl<'m> Mapping<'m> {
     /// `waiting_bytes` is for rejected records that wait for their turn to be written.
     pub fn run<'s>(&self, crew: &Crew, mut ledger: Ledger, waiting_bytes: usize, sink: &NewSink<'s>) -> Result<Mapped> {
-        let Some((command, split_bytes)) = self.command() else { return self.parse(crew, ledger, waiting_bytes, sink) };
+        let Some((command, split_bytes)) = self.map.command() else {
+            return self.parse(crew, ledger, waiting_bytes, sink);
+        };
         let output = streaming::map(self, command, *split_bytes, &mut ledger)?;
         let (files, sources, settings) = (&output.files, &output.sources, &streaming::output_settings(self.settings));
         let reading = Mapping { files, sources, settings, progress: Default::default(), ..*self };
         reading.parse(crew, ledger.for_output(sources), waiting_bytes, sink)
-    }
-
-    fn command(&self) -> Option<&(Command, u64)> {
-        (&*self.map.format as &dyn Any).downcast_ref::<CommandFormat>()?.mapper.as_ref()
     }
 
     fn parser<'p>(&'p self, evaluator: &'p Evaluator) -> Box<dyn Parser + 'p> {
@@ -99,6 +100,7 @@ impl<'m> Mapping<'m> {
                 sink: sink(),
                 tallies: Tallies::default(),
                 rows: 0,
+                batch_records: 16,
             };
             let (mut reader, mut block, mut scratch, mut arena) =
                 (blocks.reader(), Block::default(), Scratch::default(), Bump::new());
@@ -145,7 +147,7 @@ impl Mapper<'_> {
     ) -> Result<Entry> {
         let (mut rejections, mut counts) = (Vec::new(), report::Records::default());
         let absence = self.mapping.map.format.absence();
-        while let Some(texts) = records.next_batch(BATCH_RECORDS, arena, &mut rejections) {
+        while let Some(texts) = records.next_batch(self.batch_records, arena, &mut rejections) {
             let absent = self.mapping.map.fields.iter().map(|field| match field.is_optional {
                 true => Gap::Null,
                 false => Gap::Fault(arena.alloc(Fault {
@@ -168,7 +170,8 @@ impl Mapper<'_> {
                 Err(error) => {
                     let Some(record) = evaluator.culprit.take() else { return Err(error) };
                     let mut entry = Entry::new(&records, 0, 0, Vec::new());
-                    entry.failure = Some((records.line_numbers()(offset_in(records.text, texts[record])), error));
+                    entry.failure =
+                        Some((records.line_numbers()(offset_in(records.text, texts[record])), error.to_string()));
                     return Ok(entry);
                 }
             };
@@ -178,9 +181,14 @@ impl Mapper<'_> {
             }));
             counts.accepted += accepted;
             counts.filtered += (texts.len() - (rejections.len() - before)) as u64 - accepted;
+            self.batch_records = match arena.iter_allocated_chunks().map(<[_]>::len).sum::<usize>() {
+                ..BATCH_BYTES => (2 * self.batch_records).min(BATCH_RECORDS),
+                bytes if bytes > 2 * BATCH_BYTES => self.batch_records.div_ceil(2),
+                _ => self.batch_records,
+            };
             arena.reset();
         }
-        if self.mapping.command().is_some() {
+        if self.mapping.map.command().is_some() {
             rejections.iter_mut().for_each(|bad| bad.reason.insert_str(0, "in the command's output: "));
         }
         Ok(Entry::new(&records, counts.accepted, counts.filtered, rejections))

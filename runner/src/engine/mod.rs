@@ -1,6 +1,7 @@
 //! Runs a plan over listed files, into a folder.
 
 mod counting;
+mod halves;
 mod ledger;
 mod lookups;
 mod mapper;
@@ -8,29 +9,30 @@ mod reducing;
 mod resources;
 mod sink;
 mod streaming;
+mod totals;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Instant;
 
 use bumpalo::Bump;
 use jiff::Timestamp;
 use jiff::civil::Date;
 pub use resources::Resources;
+pub use totals::Totals;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::expr::{Environment, Evaluator};
 use crate::input::InputFile;
-use crate::output::Parts;
-use crate::output::report::{self, FRAMEWORK, REJECTED_FILE, Report, Spills, Times};
+use crate::output::report::{REJECTED_FILE, Report};
+use crate::output::{Parts, Portion};
 use crate::plan::Plan;
 use crate::shuffle::{Collector, Run, SpillArea};
 use crate::work::Crew;
 use ledger::{Bad, Ledger};
 use mapper::Mapping;
 use resources::Shares;
-use sink::Sink;
+use sink::{NewSink, Sink};
 use streaming::Workshop;
 
 /// One run of a plan.
@@ -44,14 +46,22 @@ pub struct Task<'t> {
     pub progress: Arc<AtomicU64>,
 }
 
+/// How much of a run is done here.
+#[derive(Clone, Copy, Default)]
+pub struct Scope {
+    pub input_bytes: u64,
+    /// On a cluster: which of the map tasks, or of the reduce tasks, this is.
+    pub task: Option<Portion>,
+}
+
 /// What the threads of one run share.
-struct Execution<'e> {
-    plan: &'e Plan,
+pub struct Execution<'e> {
+    pub plan: &'e Plan,
     environment: &'e Environment,
-    crew: &'e Crew,
+    pub crew: &'e Crew,
     shares: Shares,
-    input_bytes: u64,
-    spills: &'e SpillArea,
+    scope: Scope,
+    pub spills: &'e SpillArea,
     parts: &'e Parts<'e>,
     mapping: &'e Mapping<'e>,
 }
@@ -66,7 +76,7 @@ impl Execution<'_> {
     }
 
     fn collector(&self, stage: usize) -> Collector<'_> {
-        Collector::new(&self.plan.stages[stage], self.crew, self.spills, self.shares.collector, self.input_bytes)
+        Collector::new(&self.plan.stages[stage], self.crew, self.spills, self.shares.collector, self.scope.input_bytes)
     }
 
     fn evaluator(&self) -> Evaluator<'_> {
@@ -78,20 +88,75 @@ impl Execution<'_> {
         collector.add_empty_group(evaluator.frame(1, &arena))?;
         collector.finish()
     }
+
+    fn ledger(&self) -> Ledger<'_> {
+        Ledger::new(self.mapping.files, self.plan.budget, Bad::KeptIn(self.mapping.workshop.dir.join(REJECTED_FILE)))
+    }
+
+    /// Of several tasks, only the first sees to it that a job with no key has its row.
+    fn map(&self, ledger: Ledger, sink: &NewSink, is_first: bool) -> Result<(Vec<Run>, Totals)> {
+        let mapper::Mapped { records, rows, mut runs, tallies } =
+            self.mapping.run(self.crew, ledger, self.shares.output / 2, sink)?;
+        if self.plan.totals_everything && rows == 0 && is_first {
+            runs = self.empty_group()?;
+        }
+        Ok((runs, Totals { records, mapped_rows: rows, tallies, ..Totals::default() }))
+    }
+
+    /// Takes the first stage's runs through all stages, and ends the parts.
+    pub fn reduce(&self, mut runs: Vec<Run>, totals: &mut Totals) -> Result<()> {
+        for stage in 0..self.plan.stages.len() {
+            let outcome = reducing::run(self, stage, runs)?;
+            if stage == 0 && self.plan.output.is_reduced {
+                (totals.groups, totals.reduced_rows) = (outcome.groups, outcome.rows);
+            }
+            runs = outcome.runs;
+        }
+        totals.parts = self.parts.finish()?;
+        self.add_own(totals);
+        Ok(())
+    }
+
+    /// Adds the spills, and what plugins and commands have counted. Called once, at the end.
+    pub fn add_own(&self, totals: &mut Totals) {
+        let mut own = Totals { counts: self.environment.counts.totals().into_iter().collect(), ..Totals::default() };
+        (own.spills.runs, own.spills.bytes) = self.spills.totals();
+        totals.absorb(own);
+    }
 }
 
 /// Writes the parts and the rejected records into `dir`, which is empty. Nothing is synced.
 pub fn run(task: &Task, dir: &Path, resources: &Resources) -> Result<Report> {
-    let (plan, started, clock) = (task.plan, Timestamp::now(), Instant::now());
-    let input_bytes = task.files.iter().map(|file| file.size.unwrap_or(1 << 40)).sum();
+    let started = Timestamp::now();
+    let scope = Scope { input_bytes: task.files.iter().map(|file| file.size.unwrap_or(1 << 40)).sum(), task: None };
+    let totals = execute(task, dir, resources, scope, |execution| {
+        let (runs, mut totals) = execution.map(execution.ledger(), &|| execution.sink(0), true)?;
+        execution.reduce(runs, &mut totals).map(|()| totals)
+    })?;
+    totals.into_report(task, started)
+}
+
+/// Reads the lookup tables and shares out the resources, for `work`.
+pub fn execute<T>(
+    task: &Task,
+    dir: &Path,
+    resources: &Resources,
+    scope: Scope,
+    work: impl FnOnce(&Execution) -> Result<T>,
+) -> Result<T> {
+    let plan = task.plan;
     let mut environment =
         Environment { date: task.date.unwrap_or_default(), tables: Vec::new(), counts: plan.plugins.new_counts() };
-    let workshop = Workshop { dir, processes: resources.threads };
+    let workshop = Workshop { dir, processes: resources.threads, task: scope.task };
     let table_bytes = lookups::load(task, resources, workshop, &mut environment)?;
-    let shares = resources.share(plan, input_bytes, table_bytes);
+    if scope.task.is_some() {
+        // What reading the tables counts is counted once, where the run was started.
+        environment.counts = plan.plugins.new_counts();
+    }
+    let shares = resources.share(plan, scope.input_bytes, table_bytes);
     let (crew, spills) =
         (Crew::new(shares.threads), SpillArea::new(resources.temp_dir.as_deref().unwrap_or(dir).into()));
-    let parts = Parts::new(&plan.output, dir, &crew, shares.output)?;
+    let parts = Parts::new(&plan.output, dir, &crew, shares.output)?.only(scope.task);
     let mapping = Mapping {
         program: &plan.program,
         environment: &environment,
@@ -109,49 +174,11 @@ pub fn run(task: &Task, dir: &Path, resources: &Resources) -> Result<Report> {
         environment: &environment,
         crew: &crew,
         shares,
-        input_bytes,
+        scope,
         spills: &spills,
         parts: &parts,
         mapping: &mapping,
     };
 
-    let ledger = Ledger::new(&task.files, plan.budget, Bad::KeptIn(dir.join(REJECTED_FILE)));
-    let mapper::Mapped { records, rows, mut runs, tallies } =
-        mapping.run(&crew, ledger, shares.output / 2, &|| execution.sink(0))?;
-    if plan.totals_everything && rows == 0 {
-        runs = execution.empty_group()?;
-    }
-    let mut reduced = None;
-    for stage in 0..plan.stages.len() {
-        let outcome = reducing::run(&execution, stage, runs)?;
-        reduced.get_or_insert((outcome.groups.min(rows), outcome.rows));
-        runs = outcome.runs;
-    }
-
-    let mut counters = tallies.into_counters(&plan.counters, records, &environment.counts)?;
-    let (groups, reduced_rows) = reduced.filter(|_| plan.output.is_reduced).unwrap_or_default();
-    let framework = [
-        ("MAP_INPUT_RECORDS", records.read),
-        ("MAP_OUTPUT_RECORDS", rows),
-        ("REDUCE_INPUT_GROUPS", groups),
-        ("REDUCE_OUTPUT_RECORDS", reduced_rows),
-    ];
-    counters.entry(FRAMEWORK.into()).or_default().extend(framework.map(|(name, count)| (name.into(), count.into())));
-    let (spilled_runs, spilled_bytes) = spills.totals();
-    let report = Report {
-        format: report::FORMAT,
-        job: plan.name.clone(),
-        date: task.date.map(|date| date.to_string()),
-        records,
-        counters,
-        inputs: task.files.iter().map(Into::into).collect(),
-        parts: parts.finish()?,
-        times: Times { started: format!("{started:.3}"), seconds: clock.elapsed().as_millis() as f64 / 1000.0 },
-        spills: Spills { runs: spilled_runs, bytes: spilled_bytes },
-        ..Default::default()
-    };
-    if report.rows() < plan.output.min_rows {
-        return Err(Error::TooFewRows { rows: report.rows(), least: plan.output.min_rows });
-    }
-    Ok(report)
+    work(&execution)
 }

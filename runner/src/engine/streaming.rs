@@ -20,7 +20,7 @@ use super::sink::Sink;
 use crate::error::{IoContext, Result};
 use crate::expr::{Frame, NodeId};
 use crate::input::{Block, Blocks, InputFile, ReadSettings, Records, Scratch};
-use crate::output::Parts;
+use crate::output::{Parts, Portion};
 use crate::plan::Budget;
 use crate::plugin::{Command, Counts, most_processes};
 use crate::reduce::CommandReducer;
@@ -34,6 +34,8 @@ pub struct Workshop<'w> {
     /// The staged output folder, so that whatever a killed run leaves is cleared with it.
     pub dir: &'w Path,
     pub processes: usize,
+    /// On a cluster, so that the splits of all tasks have numbers of their own.
+    pub task: Option<Portion>,
 }
 
 impl Workshop<'_> {
@@ -112,6 +114,7 @@ struct Splitter<'s> {
     open: Option<(Assignment, BufWriter<File>, u64)>,
     ready: VecDeque<Assignment>,
     started: usize,
+    task: Portion,
 }
 
 impl Splitter<'_> {
@@ -123,7 +126,11 @@ impl Splitter<'_> {
                 let writer = BufWriter::with_capacity(256 << 10, File::create(&input).during("write", &input)?);
                 self.started += 1;
                 closed.insert((
-                    Assignment { input, origin: Origin::File(file.clone()), number: self.started - 1 },
+                    Assignment {
+                        input,
+                        origin: Origin::File(file.clone()),
+                        number: (self.started - 1) * self.task.count as usize + self.task.index as usize,
+                    },
                     writer,
                     0,
                 ))
@@ -158,7 +165,8 @@ pub fn map(mapping: &Mapping, command: &Command, split_bytes: u64, ledger: &mut 
     let Mapping { files, settings, workshop, .. } = *mapping;
     let (spool, crew) = (workshop.spool()?, workshop.crew());
     let blocks = Blocks::new(files, settings, &*mapping.map.format, mapping.block_bytes, mapping.progress.clone());
-    let splitter = Splitter { spool: spool.path(), split_bytes, open: None, ready: VecDeque::new(), started: 0 };
+    let task = workshop.task.unwrap_or(Portion { index: 0, count: 1 });
+    let splitter = Splitter { task, spool: spool.path(), split_bytes, open: None, ready: VecDeque::new(), started: 0 };
     let shared = Mutex::new((splitter, blocks.reader(), Block::default(), Scratch::default(), ledger));
     let next_split = || -> Result<Option<Assignment>> {
         let (splitter, reader, block, scratch, ledger) = &mut *shared.lock();
@@ -195,7 +203,7 @@ pub fn map(mapping: &Mapping, command: &Command, split_bytes: u64, ledger: &mut 
 pub fn reduce(execution: &Execution, reducer: &CommandReducer, runs: Vec<Run>, next: Passage) -> Result<Outcome> {
     let Execution { plan, environment, crew, shares, mapping, .. } = *execution;
     let spool = mapping.workshop.spool()?;
-    let lines = Parts::new(&reducer.lines, spool.path(), crew, shares.output)?;
+    let lines = Parts::new(&reducer.lines, spool.path(), crew, shares.output)?.only(execution.scope.task);
     let to_lines = Passage { having: &[], checks: &reducer.lines.inputs(), sink: &|| Box::new(lines.writer()) };
     let groups = reducing::merge(execution, &plan.stages[0], runs, to_lines)?.groups;
 

@@ -36,7 +36,7 @@ use crate::expr::{Binder, NodeId, Place, Program};
 use crate::job::{Diagnostics, Section, keys};
 use crate::output::{FileFormat, OutputPlan, resolve};
 use crate::parse::Format;
-use crate::plugin::Plugins;
+use crate::plugin::{Command, CommandFormat, Plugins};
 use crate::reduce::Stage;
 use crate::value::Type;
 
@@ -47,6 +47,8 @@ pub struct Plan {
     pub name: String,
     /// The job file, with its links resolved.
     pub path: PathBuf,
+    /// What loading the job needs: its file first, then its libraries, scripts and theirs, and those of jobs that it reads.
+    pub files: Vec<PathBuf>,
     pub description: String,
     /// A hash of all in the job file that bears on the result.
     pub digest: String,
@@ -85,6 +87,13 @@ pub struct MapPlan {
     pub checks: Vec<NodeId>,
 }
 
+impl MapPlan {
+    /// The mapper's command, if it has one, and how many bytes of a file one process is given.
+    pub fn command(&self) -> Option<&(Command, u64)> {
+        (&*self.format as &dyn std::any::Any).downcast_ref::<CommandFormat>()?.mapper.as_ref()
+    }
+}
+
 pub struct Field {
     pub node: NodeId,
     pub is_optional: bool,
@@ -100,6 +109,8 @@ pub struct Overrides {
     pub parameters: Vec<(String, String)>,
     /// A test uses none of the job's paths, so it needs none of their environment variables.
     pub is_test: bool,
+    /// On a cluster, all rows go through a stage, which brings those of one part together in input order.
+    pub is_task: bool,
 }
 
 impl Plan {
@@ -195,18 +206,30 @@ fn compile(readers: &[PathBuf], path: &Path, root: &Section, overrides: &Overrid
     let reduced = reducer::bind(root, &row, &mut scope, binder);
     let (output, order) = output::plan(&root.section("output"), &reduced, binder);
 
-    let stages: Vec<Stage> = reduced.stage.into_iter().chain(order).collect();
+    let mut stages: Vec<Stage> = reduced.stage.into_iter().chain(order).collect();
     let named =
         row.keys.iter().chain(&row.values).filter_map(|column| Some((column.name.clone(), column.node?))).collect();
     let mut checks = row.checks;
     checks.extend(stages.first().map_or_else(|| output.inputs(), Stage::inputs));
     checks.extend(counters.iter().flat_map(Counter::inputs));
+    if overrides.is_task && stages.is_empty() {
+        stages.push(stage::sorting(
+            &Vec::from_iter(output.folder.into_iter().chain(output.part)),
+            &[],
+            None,
+            &output.columns,
+            binder,
+        ));
+    }
     let (map, lookups) = scope.finish(row.filters, checks, binder);
+    let own = std::path::absolute(path).into_iter().chain(context.plugins.files()).chain(context.plugins.tables());
+    let files = own.chain(upstream.iter().flatten().flat_map(|upstream| upstream.files.clone())).collect();
     let upstream = upstream?.filter(|_| overrides.inputs.is_empty());
     parameters.1?;
     Ok(Plan {
         name: job_name(path),
         path: resolve(path),
+        files,
         description: root.text("description").map_or("", |text| text.value).into(),
         digest: crate::job::digest(root),
         parameters: context.parameters,

@@ -10,5 +10,5 @@ mod spill;
 pub use collector::Collector;
 pub use merge::Merge;
 pub use ranges::{KeyRange, key_ranges};
-pub use run::Run;
+pub use run::{MemoryRun, Run};
 pub use spill::{SpillArea, limit_fan_in};

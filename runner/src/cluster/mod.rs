@@ -1,0 +1,154 @@
+//! Runs a plan on Spark, which places tasks, retries them and moves their blocks. Every task is this binary.
+//!
+//! A map task takes splits and sends sorted records to the reduce task of their part, or of their folder.
+//! What it counted travels with them, so an attempt counts exactly if its rows do.
+
+mod block;
+mod bundle;
+mod intake;
+mod orders;
+mod spark;
+mod splits;
+pub mod task;
+
+use std::cell::RefCell;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::engine::{self, Resources, Scope, Task, Totals};
+use crate::error::{Error, IoContext, Result};
+use crate::output::report::Report;
+use crate::schedule::Staging;
+use crate::store;
+use block::{Block, damaged};
+use bundle::Bundle;
+use orders::{Order, Setup, Split};
+use spark::{Application, Request};
+use task::{Outcome, delivered};
+
+const MOST_REDUCES: usize = 2000;
+
+pub struct Options {
+    /// Default: that of Spark's own settings.
+    pub master: Option<String>,
+    pub settings: Vec<(String, String)>,
+    /// Files that the job's scripts or plugins need, and that the job does not name.
+    pub extras: Vec<PathBuf>,
+    pub split_bytes: u64,
+    /// How long Spark may run no task.
+    pub patience: Duration,
+    pub log: Option<PathBuf>,
+}
+
+pub struct Cluster {
+    options: Options,
+    /// For one task.
+    resources: Resources,
+    submit: PathBuf,
+    /// Started by the first run that is due. Once it has broken down, the reason.
+    application: RefCell<Option<Result<Application, String>>>,
+}
+
+impl Cluster {
+    /// Starts nothing yet.
+    pub fn find(options: Options, resources: Resources) -> Result<Self> {
+        let submit = spark::find_submit()?;
+        options.master.as_deref().map_or(Ok(()), spark::check_reachable)?;
+        Ok(Self { options, resources, submit, application: RefCell::default() })
+    }
+
+    /// As `engine::run`, into `staging`.
+    pub fn run(&self, task: &Task, staging: &Staging) -> Result<Report> {
+        let started = Timestamp::now();
+        let maps = splits::share(task, self.options.split_bytes)?;
+        // Reading the lookup tables here shows their mistakes at once, and counts their counters once.
+        let mut totals = Totals::default();
+        engine::execute(task, staging.dir(), &self.resources, Scope::default(), |execution| {
+            execution.add_own(&mut totals);
+            Ok(())
+        })?;
+
+        let delivery = staging.shared_dir().join(format!("_tasks-{}", started.as_nanosecond()));
+        let is_local = !store::is_remote(&delivery);
+        if is_local {
+            fs::create_dir(&delivery).during("create", &delivery)?;
+        }
+        for block in self.with_application(task, |application| self.submit(application, task, maps, &delivery))? {
+            let Outcome { attempt, totals: own } = Block::read(&mut &block[..])?.ok_or_else(damaged)?.json()?;
+            for (number, name) in own.files().enumerate() {
+                staging.adopt(name, &delivered(&delivery, attempt, number))?;
+            }
+            totals.absorb(own);
+        }
+        if is_local {
+            // Under another name, it is out of reach of attempts that have lost and are still running.
+            let closed = delivery.with_extension("closed");
+            fs::rename(&delivery, &closed).and_then(|()| fs::remove_dir_all(&closed)).during("remove", &delivery)?;
+        }
+        totals.into_report(task, started)
+    }
+
+    fn with_application<T>(&self, task: &Task, work: impl FnOnce(&mut Application) -> Result<T>) -> Result<T> {
+        let mut slot = self.application.borrow_mut();
+        let start = || Application::start(&self.submit, &self.options, &task.plan.name).map_err(|e| e.to_string());
+        let application = slot.get_or_insert_with(start).as_mut().map_err(|reason| Error::Failed(reason.clone()))?;
+        let outcome = work(application);
+        if let Some(error) = outcome.as_ref().err().filter(|_| application.is_busy) {
+            *slot = Some(Err(error.to_string()));
+        }
+        outcome
+    }
+
+    fn submit(
+        &self,
+        application: &mut Application,
+        task: &Task,
+        maps: Vec<Vec<Split>>,
+        delivery: &Path,
+    ) -> Result<Vec<Vec<u8>>> {
+        let (output, map_count) = (&task.plan.output, maps.len());
+        let places = if output.folder.is_some() { usize::MAX } else { output.part_count as usize };
+        let reduces = places.min(map_count).min(MOST_REDUCES) as u32;
+        let mut tables = Vec::new();
+        for files in &task.tables {
+            let each = files.iter().map(|file| {
+                let name = file.version.is_none().then(|| application.ship(&file.path)).transpose()?;
+                Ok((Split::new(file, None), name))
+            });
+            tables.push(each.collect::<Result<_>>()?);
+        }
+        let setup = Setup {
+            bundle: Bundle::pack(task.plan, &self.options.extras, |path| application.ship(path))?,
+            date: task.date.map(|date| date.to_string()),
+            tables,
+            maps: map_count as u32,
+            reduces,
+            input_bytes: maps.iter().flatten().map(Split::bytes).sum(),
+            delivery: delivery.into(),
+            memory: self.resources.memory,
+            temp_dir: self.resources.temp_dir.as_ref().and_then(|dir| Some(std::path::absolute(dir).ok()?.into())),
+            block_bytes: self.resources.block_bytes,
+            spill_bytes: self.resources.spill_bytes,
+        };
+        let paths = task.files.iter().chain(task.tables.iter().flatten()).map(|file| &*file.path);
+        let uses_s3 = paths.chain([delivery]).any(store::is_remote);
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let request = Request {
+            program: application.ship(&std::env::current_exe().during("find", "mrrun".as_ref())?)?,
+            variables: names.filter(|name| uses_s3 && name.starts_with("AWS_")).collect(),
+            setup: line(&setup),
+            maps: maps.into_iter().zip(0..).map(|(splits, number)| line(&Order::Map(number, splits))).collect(),
+            reduces: (0..reduces).map(|number| line(&Order::Reduce(number))).collect(),
+        };
+        let bytes_per_task = setup.input_bytes.div_ceil(map_count as u64);
+        application.run(&request, |done| task.progress.store(done.saturating_mul(bytes_per_task), Ordering::Relaxed))
+    }
+}
+
+fn line(order: &impl serde::Serialize) -> String {
+    serde_json::to_string(order).expect("an order is JSON")
+}

@@ -1,0 +1,122 @@
+//! What mrrun tells its tasks, and what they answer.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::bundle::{Bundle, place};
+use crate::error::{Error, IoContext, Result};
+use crate::input::InputFile;
+
+/// The same for all tasks of a run.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub bundle: Bundle,
+    pub date: Option<String>,
+    /// Each lookup table's files, with the names that local ones are shipped under.
+    pub tables: Vec<Vec<(Split, Option<String>)>>,
+    pub maps: u32,
+    pub reduces: u32,
+    pub input_bytes: u64,
+    /// Where reduce tasks leave their files. No task creates it, so none can write once it is gone.
+    pub delivery: OsString,
+    pub memory: usize,
+    pub temp_dir: Option<OsString>,
+    pub block_bytes: usize,
+    pub spill_bytes: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Map(u32, Vec<Split>),
+    Reduce(u32),
+}
+
+/// A file as it was listed, or some of its lines.
+#[derive(Serialize, Deserialize)]
+pub struct Split {
+    path: OsString,
+    size: Option<u64>,
+    modified: i128,
+    inode: u64,
+    version: Option<String>,
+    pub range: Option<Range<u64>>,
+}
+
+impl Split {
+    pub fn new(file: &InputFile, range: Option<Range<u64>>) -> Self {
+        let (path, modified, version) = (file.path.clone().into(), file.modified.as_nanosecond(), file.version.clone());
+        Self { path, size: file.size, modified, inode: file.identity.1, version, range }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.range.as_ref().map_or(self.size.unwrap_or(0), |range| range.end - range.start)
+    }
+
+    fn modified(&self) -> Timestamp {
+        Timestamp::from_nanosecond(self.modified).unwrap_or_default()
+    }
+
+    /// On a worker: a shipped copy, by way of a link in `folder`, as jobs can see a file's name and time.
+    pub fn with_copy(&self, copy: &Path, folder: &Path) -> Result<InputFile> {
+        let link = folder.join(Path::new(&self.path).file_name().unwrap_or_default());
+        let found = place(&link, |link| std::os::unix::fs::symlink(copy, link)).and_then(|()| seen(&link))?;
+        Ok(InputFile { modified: self.modified(), ..InputFile::new(link, &found) })
+    }
+
+    /// On a worker: the file, if it is the listed one. Device numbers differ between machines.
+    pub fn find(&self) -> Result<InputFile> {
+        let path = PathBuf::from(&self.path);
+        let (modified, version, range) = (self.modified(), self.version.clone(), self.range.clone());
+        let listed = InputFile { path, size: self.size, modified, identity: (0, 0), version, range };
+        if listed.version.is_some() {
+            return Ok(listed);
+        }
+        let found = InputFile::new(listed.path.clone(), &seen(&listed.path)?);
+        let has_grown = found.identity.1 == self.inode && found.size > self.size;
+        if !has_grown && (found.size, found.modified.as_second()) != (self.size, modified.as_second()) {
+            let problem = "a Spark worker finds another file there than the one that was listed".into();
+            return Err(Error::Input { path: listed.path, problem });
+        }
+        Ok(InputFile { identity: found.identity, ..listed })
+    }
+}
+
+/// On a worker: what is at a path that mrrun itself can see.
+pub fn seen(path: &Path) -> Result<std::fs::Metadata> {
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::Failed(format!(
+            "a Spark worker cannot see {}; input and output must be on S3, or at the same path on every worker",
+            path.display()
+        ))),
+        found => found.during("read, on a Spark worker,", path),
+    }
+}
+
+/// The last line of a failed task's standard error.
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    message: String,
+    is_bad_records: bool,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let message = match &error {
+            Error::Job(_) | Error::Usage(_) => format!("a Spark worker cannot load the job:\n{error}"),
+            _ => error.to_string(),
+        };
+        // The driver passes on only the end of standard error.
+        Self { message: message.chars().take(3000).collect(), is_bad_records: matches!(error, Error::BadRecords(_)) }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(Failure { message, is_bad_records }: Failure) -> Self {
+        if is_bad_records { Self::BadRecords(message) } else { Self::Failed(message) }
+    }
+}

@@ -1,0 +1,44 @@
+//! Shares a run's files among map tasks, in input order.
+
+use super::orders::Split;
+use crate::engine::Task;
+use crate::error::{Error, Result};
+use crate::input::{self, InputFile};
+use crate::work::Crew;
+
+/// However small its files, a task has at most this many.
+const MOST_FILES: u64 = 1000;
+/// Finding a cut is a wait for one small read.
+const THREADS: usize = 16;
+
+/// Each task's splits. There is always a task.
+pub fn share(task: &Task, split_bytes: u64) -> Result<Vec<Vec<Split>>> {
+    let files = task.files.iter().enumerate().collect();
+    let mut files = Crew::new(THREADS).each(files, |(index, file)| Ok((index, cut(task, file, split_bytes)?)))?;
+    files.sort_by_key(|(index, _)| *index);
+    let (mut tasks, mut open, mut open_bytes) = (Vec::new(), Vec::new(), 0);
+    for split in files.into_iter().flat_map(|(_, splits)| splits) {
+        let bytes = split.bytes().max(split_bytes.div_ceil(MOST_FILES));
+        if open_bytes + bytes > split_bytes && !open.is_empty() {
+            tasks.push(std::mem::take(&mut open));
+            open_bytes = 0;
+        }
+        open.push(split);
+        open_bytes += bytes;
+    }
+    tasks.push(open);
+    Ok(tasks)
+}
+
+fn cut(task: &Task, file: &InputFile, split_bytes: u64) -> Result<Vec<Split>> {
+    let size = file.size.ok_or_else(|| Error::Usage(format!("Spark cannot read the pipe {}", file.path.display())))?;
+    // What a command writes may depend on where its input starts, so it gets the same input as it does locally.
+    let cuts = if size <= split_bytes || task.plan.map.command().is_some() {
+        Vec::new()
+    } else {
+        let even_bytes = size.div_ceil(size.div_ceil(split_bytes));
+        input::cuts(file, &task.plan.input.settings, &*task.plan.map.format, even_bytes)?
+    };
+    let bounds = [&[0], &cuts[..], &[size]].concat();
+    Ok(bounds.windows(2).map(|pair| Split::new(file, (!cuts.is_empty()).then(|| pair[0]..pair[1]))).collect())
+}

@@ -1,0 +1,218 @@
+//! One attempt at a task, on a worker. Orders and blocks come on standard input, and blocks go to standard output.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use bumpalo::Bump;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::block::{Block, Kind, Outbox, damaged};
+use super::intake::Intake;
+use super::orders::{Failure, Order, Setup, Split, seen};
+use crate::engine::{self, Execution, Resources, Scope, Task, Totals};
+use crate::error::{Error, IoContext, Result};
+use crate::output::Portion;
+use crate::plan::Plan;
+use crate::reduce::{Form, Record, take_slot};
+use crate::schedule::scratch::Scratch;
+use crate::store;
+use crate::value::Value;
+
+/// The reduce task that also gets every map task's ledger entries and totals.
+const ACCOUNTANT: u32 = 0;
+
+/// What a map task sends each reduce task last.
+#[derive(Serialize, Deserialize)]
+struct Farewell {
+    blocks: u64,
+    /// The task has stopped at a record for which the accountant will fail the run.
+    has_given_up: bool,
+    totals: Option<Totals>,
+}
+
+/// What a reduce task answers. Its files are named by `delivered`.
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    pub attempt: u64,
+    pub totals: Totals,
+}
+
+/// Where an attempt leaves the file of this number among `Totals::files`.
+pub fn delivered(delivery: &Path, attempt: u64, number: usize) -> PathBuf {
+    delivery.join(format!("{attempt}-{number}"))
+}
+
+/// The error is a line for standard error.
+pub fn run(attempt: u64, threads: usize) -> Result<(), String> {
+    try_to_run(attempt, threads).map_err(|error| serde_json::json!(Failure::from(error)).to_string())
+}
+
+fn try_to_run(attempt: u64, threads: usize) -> Result<()> {
+    // Spark stops a task by killing the process that started this one.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+    let out = take_standard_output().during("write to", "standard output".as_ref())?;
+    let mut input = io::stdin().lock();
+    let (setup, order): (Setup, Order) = (read_line(&mut input)?, read_line(&mut input)?);
+
+    let spark_folders = std::env::var("SPARK_LOCAL_DIRS").unwrap_or_default();
+    let spark_folders: Vec<_> = spark_folders.split(',').filter(|folder| !folder.is_empty()).collect();
+    let spark_folder = spark_folders.get(attempt as usize % spark_folders.len().max(1)).map(PathBuf::from);
+    let resources = Resources {
+        // One thread takes a map task's blocks in input order.
+        threads: if matches!(order, Order::Map(..)) { 1 } else { threads },
+        memory: setup.memory,
+        temp_dir: setup.temp_dir.as_ref().map(PathBuf::from).or(spark_folder),
+        block_bytes: setup.block_bytes,
+        spill_bytes: setup.spill_bytes,
+    };
+    if !store::is_remote(setup.delivery.as_ref()) {
+        seen(setup.delivery.as_ref())?;
+    }
+    let scratch = Scratch::new(&resources)?;
+    let dir = &scratch.dir().join("output");
+    fs::create_dir(dir).during("create", dir)?;
+    let program = std::env::current_exe().during("find", "mrrun".as_ref())?;
+    let shipped = program.parent().unwrap_or(&program);
+    let plan = &setup.bundle.unpack(shipped, &scratch.dir().join("job"))?;
+    let date = setup.date.as_ref().and_then(|date| date.parse().ok());
+    let mut task = Task { plan, date, files: Vec::new(), tables: Vec::new(), progress: Default::default() };
+
+    match order {
+        Order::Map(number, splits) => {
+            task.files = splits.iter().map(Split::find).collect::<Result<_>>()?;
+            let find = |(split, name): &(Split, Option<String>)| match name {
+                Some(name) => split.with_copy(&shipped.join(name), &scratch.dir().join(name)),
+                None => split.find(),
+            };
+            let tables = setup.tables.iter().map(|files| files.iter().map(find).collect());
+            task.tables = tables.collect::<Result<_>>()?;
+            let portion = Portion { index: number, count: setup.maps };
+            let scope = Scope { input_bytes: splits.iter().map(Split::bytes).sum(), task: Some(portion) };
+            let outbox = Outbox::new(out, number, setup.reduces);
+            engine::execute(&task, dir, &resources, scope, |execution| map(execution, number, outbox))
+        }
+        Order::Reduce(number) => {
+            let portion = Portion { index: number, count: setup.reduces };
+            let scope = Scope { input_bytes: setup.input_bytes / u64::from(setup.reduces), task: Some(portion) };
+            let totals = engine::execute(&task, dir, &resources, scope, |execution| {
+                reduce(execution, number, setup.maps, &mut input)
+            })?;
+            for (index, name) in totals.files().enumerate() {
+                deliver(&dir.join(name), &delivered(setup.delivery.as_ref(), attempt, index))?;
+            }
+            Outbox::new(out, number, 1).end(0, &Outcome { attempt, totals })
+        }
+    }
+}
+
+/// From here on, whatever a plugin prints goes to standard error, and not between the blocks.
+fn take_standard_output() -> io::Result<File> {
+    let out = io::stdout().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    Ok(out.into())
+}
+
+fn read_line<T: serde::de::DeserializeOwned>(input: &mut impl BufRead) -> Result<T> {
+    let line = input.lines().next().and_then(|line| serde_json::from_str(&line.ok()?).ok());
+    line.ok_or_else(|| Error::Failed("`mrrun task` is for Spark to run".into()))
+}
+
+fn deliver(file: &Path, to: &Path) -> Result<()> {
+    if store::is_remote(to) {
+        return store::upload(file, to);
+    }
+    fs::copy(file, to).and_then(|_| File::open(to)?.sync_all()).during("write, from a Spark worker,", to)
+}
+
+fn map(execution: &Execution, number: u32, outbox: Outbox<File>) -> Result<()> {
+    let shared = Mutex::new((outbox, 0u64));
+    // The keys put the entries of all tasks in the order in which one machine would have made them.
+    let post = |phase: u8, payload: &[u8]| {
+        let (outbox, entries) = &mut *shared.lock();
+        *entries += 1;
+        let key = &[&[phase][..], &number.to_be_bytes(), &entries.to_be_bytes()].concat();
+        outbox.push(Kind::Ledger, ACCOUNTANT, Record { key, payload })
+    };
+    let mapped = execution.map_for_others(number, &post)?;
+    let (mut outbox, has_given_up) = (shared.into_inner().0, mapped.is_none());
+    let (runs, mut totals) = mapped.unzip();
+    let mut router = Router { plan: execution.plan, reduces: outbox.sent.len() as u32, last: None };
+    execution
+        .each_record(runs.unwrap_or_default(), |record| outbox.push(Kind::Rows, router.task(record.key), record))?;
+    outbox.flush()?;
+    totals.iter_mut().for_each(|totals| execution.add_own(totals));
+    for destination in 0..router.reduces {
+        let totals = totals.take_if(|_| destination == ACCOUNTANT);
+        outbox.end(destination, &Farewell { blocks: outbox.sent[destination as usize], has_given_up, totals })?;
+    }
+    Ok(())
+}
+
+/// Finds the reduce task of each record. A key starts with the row's folder or, if the job has none, its part.
+struct Router<'r> {
+    plan: &'r Plan,
+    reduces: u32,
+    /// The last key's start, with its task.
+    last: Option<(Vec<u8>, u32)>,
+}
+
+impl Router<'_> {
+    #[inline]
+    fn task(&mut self, key: &[u8]) -> u32 {
+        let slot = match (&self.last, self.plan.stages[0].group.first().filter(|_| self.reduces > 1)) {
+            (_, None) => return 0,
+            // No encoded value starts with another, unless it is raw and so the whole key.
+            (Some((start, task)), Some(slot))
+                if key.starts_with(start) && (slot.form != Form::Raw || key.len() == start.len()) =>
+            {
+                return *task;
+            }
+            (_, Some(slot)) => slot,
+        };
+        let (arena, mut rest) = (Bump::new(), key);
+        let place = match take_slot(slot, &mut rest, &arena) {
+            Ok(Value::Number(part)) => part.units as u32,
+            Ok(Value::Text(folder)) => crc32fast::hash(folder),
+            _ => 0,
+        };
+        self.last.insert((key[..key.len() - rest.len()].into(), place % self.reduces)).1
+    }
+}
+
+fn reduce(execution: &Execution, number: u32, maps: u32, input: &mut impl BufRead) -> Result<Totals> {
+    let (for_rows, for_ledger) = execution.intake_bytes();
+    let intake = |bytes| Intake::new(execution.crew, execution.spills, bytes);
+    let (mut rows, mut entries) = (intake(for_rows), intake(for_ledger));
+    // For each map task: the blocks that have come, and those that it says it sent.
+    let (mut senders, mut totals, mut is_lost) = (vec![(0, None); maps as usize], Totals::default(), false);
+    while let Some(block) = Block::read(input)? {
+        let (received, sent) = senders.get_mut(block.sender as usize).ok_or_else(damaged)?;
+        *received += 1;
+        match block.kind {
+            Kind::Rows => rows.add(block.words())?,
+            Kind::Ledger => entries.add(block.words())?,
+            Kind::End => {
+                let farewell: Farewell = block.json()?;
+                *sent = Some(farewell.blocks + 1);
+                is_lost |= farewell.has_given_up;
+                farewell.totals.into_iter().for_each(|more| totals.absorb(more));
+            }
+        }
+    }
+    if senders.iter().any(|&(received, sent)| Some(received) != sent) {
+        return Err(damaged());
+    }
+    if number == ACCOUNTANT {
+        totals.records = execution.account(entries.finish()?)?;
+    }
+    match (is_lost, number) {
+        (false, _) => execution.reduce(rows.finish()?, &mut totals)?,
+        (true, ACCOUNTANT) => return Err(damaged()),
+        (true, _) => {}
+    }
+    Ok(totals)
+}
