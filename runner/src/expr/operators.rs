@@ -142,12 +142,17 @@ impl Binder {
             self.require_order(a).and(self.require_order(b))?;
         }
         let args = self.convert_all(&[a, b], &kind)?;
+        let is_against_empty = matches!(self.constant_of(args[1]), Some(Constant::Text(text)) if text.is_empty());
         let accepts = move |order: Ordering| accepts[(order as i8 + 1) as usize];
         Ok(self.apply(symbol, &args, Signature::of(Type::Bool), move |call| {
             if let Some((a, b, _)) = at_one_scale(call) {
                 return call.test(|row| accepts(a[row].cmp(&b[row])));
             }
             match (call.args[0].values, call.args[1].values) {
+                (Values::Text(a), _) if is_against_empty => {
+                    let (if_empty, otherwise) = (accepts(Ordering::Equal), accepts(Ordering::Greater));
+                    call.test(|row| if a[row].is_empty() { if_empty } else { otherwise })
+                }
                 (Values::Text(a), Values::Text(b)) if !is_ordering => {
                     let if_equal = accepts(Ordering::Equal);
                     call.test(|row| crate::simd::same_bytes(a[row], b[row]) == if_equal)

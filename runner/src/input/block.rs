@@ -93,8 +93,12 @@ impl<'b> Records<'b> {
             unify_line_ends(text, records, &mut scratch.text, &mut scratch.records);
             (text, framed) = (&scratch.text, Some(&scratch.records));
         }
+        let starts_with_letter =
+            |record: &Range<u32>| !record.is_empty() && text[record.start as usize].is_ascii_graphic();
         let (bounds, lines, skipped, may_have_blanks) = match block.frames.as_ref().zip(framed) {
-            Some(((frames, lines), records)) => (Bounds::Framed(records), *lines, frames.skipped, true),
+            Some(((frames, lines), records)) => {
+                (Bounds::Framed(records), *lines, frames.skipped, !records.iter().all(starts_with_letter))
+            }
             None => {
                 let LineEnds { count, has_returns, may_have_blanks } =
                     vectorized!(|isa| find_line_ends(isa, text, &mut scratch.line_ends));

@@ -173,14 +173,7 @@ impl Delimited {
                 records,
                 targets
             )),
-            None => vectorized!(|isa| fill_from_end(
-                isa,
-                position,
-                #[inline(always)]
-                |window| Edges::of_words(window),
-                records,
-                targets
-            )),
+            None => vectorized!(|isa| fill_from_end(isa, position, Edges::of_words, records, targets)),
         };
         if has_blanks && self.trim {
             column.iter_mut().for_each(|field| *field = trim_blanks(field));

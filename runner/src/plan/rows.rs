@@ -198,7 +198,11 @@ impl Scope for RowScope<'_> {
 /// A node that has a fault wherever the condition is not true.
 fn requirement(condition: NodeId, binder: &mut Binder) -> NodeId {
     let kernel = crate::expr::kernel(|call| {
-        let (truths, mut checked) = (call.arg::<bool>(0), Builder::new(call.rows, call.arena));
+        let truths = call.arg::<bool>(0);
+        if call.args[0].gaps.is_none() && !bytemuck::cast_slice::<_, u8>(truths).contains(&0) {
+            return call.args[0];
+        }
+        let mut checked = Builder::new(call.rows, call.arena);
         for (row, &truth) in truths.iter().enumerate() {
             checked.push(match call.args[0].gap(row) {
                 None if truth => Ok(true),
