@@ -40,7 +40,7 @@ struct Bucket {
     runtime: &'static Runtime,
     /// For requests that are answered at once.
     quick: AmazonS3,
-    /// For uploads and copies, which are answered when they are done.
+    /// For uploads, copies and removals, which are answered when they are done.
     patient: AmazonS3,
     place: Place,
 }
@@ -211,7 +211,7 @@ impl Store for Bucket {
     fn remove(&self, paths: &[PathBuf]) -> Result<()> {
         let Some(first) = paths.first() else { return Ok(()) };
         let keys = paths.iter().map(|path| key(path)).collect::<Result<Vec<_>>>()?;
-        let removed = self.quick.delete_stream(stream::iter(keys).map(Ok).boxed());
+        let removed = self.patient.delete_stream(stream::iter(keys).map(Ok).boxed());
         self.call("remove", first, removed.try_for_each(|_| async { Ok(()) }))
     }
 }
