@@ -19,6 +19,9 @@ use crate::work::{Consumer, Crew, Sequencer, Ticket};
 
 const MAX_FOLDERS: usize = 100_000;
 const MAX_FILES: usize = 1_000_000;
+/// How much of a part's end stays in the page cache, and how often the rest is let go.
+const CACHED_BYTES: u64 = 256 << 20;
+const UNCACHE_STEP: u64 = 32 << 20;
 
 /// One of several tasks.
 #[derive(Clone, Copy)]
@@ -83,6 +86,7 @@ struct PartFile<'r> {
     plan: &'r OutputPlan,
     path: PathBuf,
     checksum: Checksum,
+    bytes: u64,
 }
 
 impl<'r> Parts<'r> {
@@ -166,7 +170,8 @@ impl Assembly<'_> {
     fn cut(&mut self, index: usize, is_last: bool) {
         let part = &mut self.parts[index];
         let file = part.file.get_or_insert_with(|| {
-            let file = PartFile { plan: self.plan, path: self.dir.join(&part.name), checksum: Checksum::default() };
+            let file =
+                PartFile { plan: self.plan, path: self.dir.join(&part.name), checksum: Checksum::default(), bytes: 0 };
             Arc::new(Sequencer::new(file, usize::MAX))
         });
         let mut text = std::mem::take(&mut part.pending);
@@ -241,6 +246,11 @@ impl Consumer for PartFile<'_> {
         let mut file =
             File::options().append(true).create_new(ticket.index == 0).open(&self.path).during("write", &self.path)?;
         file.write_all(&chunk.bytes).during("write", &self.path)?;
+        let before = self.bytes;
+        self.bytes += chunk.bytes.len() as u64;
+        if self.bytes / UNCACHE_STEP > before / UNCACHE_STEP {
+            uncache_start(&file, self.bytes.saturating_sub(CACHED_BYTES));
+        }
         match self.plan.layout.format {
             FileFormat::Xlsx if is_last => xlsx::package(&self.path).during("write", &self.path)?,
             FileFormat::Xlsx => {}
@@ -248,6 +258,14 @@ impl Consumer for PartFile<'_> {
             _ => {}
         }
         Ok(())
+    }
+}
+
+/// Lets a large part reuse its own cache pages, which is quicker than getting new ones and evicts no input.
+fn uncache_start(file: &File, bytes: u64) {
+    if let Some(length) = std::num::NonZeroU64::new(bytes) {
+        // Only advice: pages that are not yet on the disk stay.
+        let _ = rustix::fs::fadvise(file, 0, Some(length), rustix::fs::Advice::DontNeed);
     }
 }
 
