@@ -61,7 +61,13 @@ class Cache:
                 with unfinished.open("wb") as out:
                     subprocess.run([self.generator, kind, str(mb), str(self.seed)], stdout=out, check=True)
             unfinished.rename(path)
+        warm(path)
         return path
+
+
+def warm(path: Path) -> None:
+    """Reads an input into the page cache, or whoever runs first would pay for that."""
+    subprocess.run(["find", path, "-type", "f", "-exec", "cat", "{}", "+"], stdout=subprocess.DEVNULL, check=True)
 
 
 def remove(path: Path) -> None:
