@@ -76,6 +76,9 @@ impl Crew {
 
     /// Shares `items` among the threads. The results come in no particular order.
     pub fn each<I: Send, T: Send>(&self, items: Vec<I>, work: impl Fn(I) -> Result<T> + Sync) -> Result<Vec<T>> {
+        if self.threads == 1 || items.len() <= 1 {
+            return items.into_iter().map(|item| self.check().and_then(|()| work(item))).collect();
+        }
         let queue = Mutex::new(items.into_iter());
         let take = || queue.lock().next();
         let results = self.run(|| {

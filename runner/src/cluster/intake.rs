@@ -1,12 +1,9 @@
-//! Turns blocks, in whatever order they arrive, into sorted runs within a share of the memory.
+//! Turns blocks, in whatever order they arrive, into runs within a share of the memory.
 
 use crate::error::Result;
 use crate::reduce::{Record, Store};
-use crate::shuffle::{MemoryRun, Run, SpillArea};
+use crate::shuffle::{Run, SpillArea};
 use crate::work::Crew;
-
-/// Offsets into a store must fit 32 bits, and leave the sort enough bits for keys.
-const MOST_WORDS: usize = 1 << 27;
 
 pub struct Intake<'i> {
     crew: &'i Crew,
@@ -18,12 +15,12 @@ pub struct Intake<'i> {
 
 impl<'i> Intake<'i> {
     pub fn new(crew: &'i Crew, spills: &'i SpillArea, budget: usize) -> Self {
-        Self { crew, spills, budget_words: (budget / 8).min(MOST_WORDS), store: None, runs: Vec::new() }
+        Self { crew, spills, budget_words: (budget / 8).min(Store::MAX_WORDS / 16), store: None, runs: Vec::new() }
     }
 
     pub fn add(&mut self, block: &[u64]) -> Result<()> {
-        // The sort takes one more word for each record.
-        let words_with_block = |store: &Store| store.words().len() + store.records() + block.len() * 4 / 3;
+        // Sorting takes at most half as much again as the records.
+        let words_with_block = |store: &Store| store.held_bytes() / 8 + block.len() * 3 / 2;
         if self.store.as_ref().is_some_and(|store| words_with_block(store) > self.budget_words) {
             self.seal(true)?;
         }
@@ -38,7 +35,7 @@ impl<'i> Intake<'i> {
 
     fn seal(&mut self, spills: bool) -> Result<()> {
         if let Some(store) = self.store.take() {
-            let run = Run::Memory(MemoryRun::sort(store, 0)?);
+            let run = Run::Memory(store);
             self.runs.push(if spills { self.spills.write(self.crew, &[run])? } else { run });
         }
         Ok(())

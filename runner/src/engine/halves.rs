@@ -1,7 +1,5 @@
 //! What a task does differently because the other half of the run is on other machines.
 
-use bumpalo::Bump;
-
 use super::ledger::{Bad, Ledger, Post};
 use super::sink::Sink;
 use super::{Execution, Totals};
@@ -10,7 +8,7 @@ use crate::expr::Frame;
 use crate::output::report::Records;
 use crate::plan::Budget;
 use crate::reduce::Record;
-use crate::shuffle::{Collector, KeyRange, Merge, Run, limit_fan_in};
+use crate::shuffle::{Collector, Merger, Run, limit_fan_in};
 use crate::work::Ticket;
 
 impl Execution<'_> {
@@ -35,14 +33,9 @@ impl Execution<'_> {
     }
 
     /// In key order.
-    pub fn each_record(&self, runs: Vec<Run>, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        let (runs, everything) = (limit_fan_in(runs, self.shares.fan_in, self.spills, self.crew)?, KeyRange::default());
-        let (mut merge, mut arena) = (Merge::new(&runs, &everything), Bump::new());
-        while let Some(records) = merge.next(&arena)? {
-            records.iter().try_for_each(|record| visit(*record))?;
-            arena.reset();
-        }
-        Ok(())
+    pub fn each_record(&self, runs: Vec<Run>, visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let runs = limit_fan_in(runs, self.shares.fan_in, self.spills, self.crew)?;
+        Merger::visit(&runs, self.shares.bucket, self.crew, visit)
     }
 
     /// The memory for the rows that a reduce task is sent, and that for ledger entries.

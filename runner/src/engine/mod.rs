@@ -27,7 +27,7 @@ use crate::input::InputFile;
 use crate::output::report::{REJECTED_FILE, Report};
 use crate::output::{Parts, Portion};
 use crate::plan::Plan;
-use crate::shuffle::{Collector, Run, SpillArea};
+use crate::shuffle::{Allowance, Collector, Run, Shards, SpillArea};
 use crate::work::Crew;
 use ledger::{Bad, Ledger};
 use mapper::Mapping;
@@ -62,6 +62,8 @@ pub struct Execution<'e> {
     shares: Shares,
     scope: Scope,
     pub spills: &'e SpillArea,
+    /// For each stage.
+    shards: &'e [Shards<'e>],
     parts: &'e Parts<'e>,
     mapping: &'e Mapping<'e>,
 }
@@ -76,7 +78,7 @@ impl Execution<'_> {
     }
 
     fn collector(&self, stage: usize) -> Collector<'_> {
-        Collector::new(&self.plan.stages[stage], self.crew, self.spills, self.shares.collector, self.scope.input_bytes)
+        Collector::new(&self.shards[stage], self.crew, self.spills)
     }
 
     fn evaluator(&self) -> Evaluator<'_> {
@@ -99,6 +101,9 @@ impl Execution<'_> {
             self.mapping.run(self.crew, ledger, self.shares.output / 2, sink)?;
         if self.plan.totals_everything && rows == 0 && is_first {
             runs = self.empty_group()?;
+        }
+        if let Some(shards) = self.shards.first() {
+            shards.add_to(&mut runs, self.crew, self.spills)?;
         }
         Ok((runs, Totals { records, mapped_rows: rows, tallies, ..Totals::default() }))
     }
@@ -154,8 +159,14 @@ pub fn execute<T>(
         environment.counts = plan.plugins.new_counts();
     }
     let shares = resources.share(plan, scope.input_bytes, table_bytes);
-    let (crew, spills) =
-        (Crew::new(shares.threads), SpillArea::new(resources.temp_dir.as_deref().unwrap_or(dir).into()));
+    let crew = Crew::new(shares.threads);
+    let spills = SpillArea::new(resources.temp_dir.as_deref().unwrap_or(dir).into(), shares.bucket);
+    let allowance = Allowance {
+        bytes: shares.collector,
+        expected_words: shares.collector.min(scope.input_bytes as usize) / 8 / 8,
+        block_bytes: resources.block_bytes,
+    };
+    let shards: Vec<_> = plan.stages.iter().map(|stage| Shards::new(stage, shares.threads, allowance)).collect();
     let parts = Parts::new(&plan.output, dir, &crew, shares.output)?.only(scope.task);
     let mapping = Mapping {
         program: &plan.program,
@@ -176,6 +187,7 @@ pub fn execute<T>(
         shares,
         scope,
         spills: &spills,
+        shards: &shards,
         parts: &parts,
         mapping: &mapping,
     };

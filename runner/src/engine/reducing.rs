@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bumpalo::Bump;
+use parking_lot::Mutex;
 
 use super::sink::{NewSink, Sink};
 use super::{Execution, streaming};
 use crate::error::{Error, Result};
 use crate::expr::{Frame, NodeId};
 use crate::reduce::{Groups, Reducer, Reduction, Stage};
-use crate::shuffle::{Merge, Run, key_ranges, limit_fan_in};
+use crate::shuffle::{Batches, Merger, Run, Scan, limit_fan_in};
 use crate::value::Column;
 use crate::work::Ticket;
 
@@ -52,26 +53,41 @@ pub fn run(execution: &Execution, number: usize, runs: Vec<Run>) -> Result<Outco
 }
 
 pub fn merge(execution: &Execution, stage: &Stage, runs: Vec<Run>, next: Passage) -> Result<Outcome> {
-    let Execution { plan, environment, crew, shares, .. } = execution;
+    let Execution { crew, shares, .. } = execution;
+    if !stage.is_ordered && runs.iter().all(|run| matches!(run, Run::Unique(_))) {
+        // Each run is let go as soon as it is read, which makes room for the next stage.
+        let scans = Mutex::new(runs.into_iter().filter_map(Run::into_store).map(Scan::new).enumerate());
+        return reduce(execution, stage, next, || scans.lock().next());
+    }
     let runs = limit_fan_in(runs, shares.fan_in, execution.spills, crew)?;
-    // Each range starts by reading a block of each run on disk, which must be a small part of it.
-    let on_disk = runs.iter().filter(|run| matches!(run, Run::Disk(_))).count() as u64;
-    let ranges = key_ranges(&runs, stage, shares.range_bytes * (1 + on_disk / 4));
+    let whole_groups = stage.needs_whole_groups();
+    let merger = Merger::new(&runs, shares.bucket, crew, |key| if whole_groups { stage.group_of(key) } else { key })?;
     let taken = AtomicUsize::new(0);
+    reduce(execution, stage, next, || {
+        let number = taken.fetch_add(1, Ordering::Relaxed);
+        Some((number, merger.range(number)?))
+    })
+}
+
+/// `take` gives a thread the next share of the records, and its number.
+fn reduce<B: Batches>(
+    execution: &Execution,
+    stage: &Stage,
+    next: Passage,
+    take: impl Fn() -> Option<(usize, B)> + Sync,
+) -> Result<Outcome> {
+    let Execution { plan, environment, crew, shares, .. } = execution;
     let outcomes = crew.run(|| {
         let (mut sink, evaluator, mut arena) = ((next.sink)(), execution.evaluator(), Bump::new());
         let mut plugin = if let Reducer::Plugin(reducer) = &stage.reducer { Some(reducer.start()) } else { None };
         let (mut groups, mut rows) = (Vec::new(), 0);
-        while let index = taken.fetch_add(1, Ordering::Relaxed)
-            && let Some(range) = ranges.get(index)
-        {
-            let (mut merge, mut reduction) =
-                (Merge::new(&runs, range), Reduction::new(stage, &plan.program, shares.list));
+        while let Some((index, mut batches)) = take() {
+            let mut reduction = Reduction::new(stage, &plan.program, shares.list);
             let (mut ticket, mut is_last) = (Ticket { source: index as u32, index: 0 }, false);
             sink.start_unit(ticket);
             while !is_last {
                 crew.check()?;
-                let records = merge.next(&arena)?;
+                let records = batches.next(&arena)?;
                 is_last = records.is_none();
                 let records = records.unwrap_or_default();
                 let frame = match &mut plugin {

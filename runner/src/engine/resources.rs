@@ -66,7 +66,8 @@ pub struct Shares {
     pub output: usize,
     /// How many runs on disk are merged at once.
     pub fan_in: usize,
-    pub range_bytes: u64,
+    /// For the records that are sorted at once.
+    pub bucket: usize,
     /// For one group's collected list.
     pub list: usize,
 }
@@ -87,7 +88,7 @@ impl Resources {
             collector: self.spill_bytes.unwrap_or(collector),
             output,
             fan_in: (self.spill_bytes.unwrap_or(collector) / CURSOR_BYTES).clamp(3, 256),
-            range_bytes: 4 * self.block_bytes as u64,
+            bucket: self.block_bytes,
             list: (per_thread / 8).max(MIB),
         }
     }

@@ -342,7 +342,8 @@ impl Grouping {
             }
         }
         let reducer = Reducer::Groups { totals: self.cells.iter().map(|cell| cell.2).collect(), folds: self.folds };
-        Stage { group, streams, ordinal: self.ordinal.map(|slot| slot.node), reducer, having: Vec::new() }
+        let ordinal = self.ordinal.map(|slot| slot.node);
+        Stage { group, streams, ordinal, decoded_slots: 0, is_ordered: true, reducer, having: Vec::new() }
     }
 }
 

@@ -203,8 +203,8 @@ fn compile(readers: &[PathBuf], path: &Path, root: &Section, overrides: &Overrid
     let binder = &mut context.binder;
     let row = scope.bind_map(&root.section("map"), binder);
     let counters = counters::bind(&root.sections("counter"), &mut scope, binder);
-    let reduced = reducer::bind(root, &row, &mut scope, binder);
-    let (output, order) = output::plan(&root.section("output"), &reduced, binder);
+    let mut reduced = reducer::bind(root, &row, &mut scope, binder);
+    let (output, order) = output::plan(&root.section("output"), &mut reduced, binder);
 
     let mut stages: Vec<Stage> = reduced.stage.into_iter().chain(order).collect();
     let named =

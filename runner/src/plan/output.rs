@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::expr::Binder;
 use crate::job::Section;
 use crate::output::{Compression, FileFormat, Layout, OutputPlan};
-use crate::reduce::Stage;
+use crate::reduce::{Reducer, Stage};
 
 pub fn folder(section: &Section, context: &Context) -> Result<Template> {
     if let Some(text) = &context.overrides.output {
@@ -20,7 +20,7 @@ pub fn folder(section: &Section, context: &Context) -> Result<Template> {
 }
 
 /// The plan, and the stage that puts each part in the order asked for.
-pub fn plan(section: &Section, reduced: &Reduced, binder: &mut Binder) -> (OutputPlan, Option<Stage>) {
+pub fn plan(section: &Section, reduced: &mut Reduced, binder: &mut Binder) -> (OutputPlan, Option<Stage>) {
     let name = section.text("format").map_or("text", |format| format.value);
     let format =
         FileFormat::NAMES.iter().find(|(each, _)| *each == name).map_or(FileFormat::Text, |&(_, format)| format);
@@ -44,8 +44,12 @@ pub fn plan(section: &Section, reduced: &Reduced, binder: &mut Binder) -> (Outpu
     let keys = nodes(&reduced.columns[..reduced.key_count]);
     let orders = clauses::orders(&section.texts("order_by"), &keys, &mut ColumnScope(&visible), binder);
     let limit = section.count("limit");
-    let order = (!orders.is_empty() || limit.is_some())
-        .then(|| stage::sorting(&destination.nodes(), &orders, limit, &columns, binder));
+    let order = (!orders.is_empty() || limit.is_some()).then(|| match &mut reduced.stage {
+        Some(before @ Stage { reducer: Reducer::Groups { .. }, .. }) => {
+            stage::sorting_groups(before, &destination.nodes(), &orders, limit, &columns, binder)
+        }
+        _ => stage::sorting(&destination.nodes(), &orders, limit, &columns, binder),
+    });
 
     let described = selected.iter().filter_map(|column| Some((column.name.clone(), binder.kind(column.node?).clone())));
     let plan = OutputPlan {

@@ -51,25 +51,54 @@ pub fn sorting(
     columns: &[NodeId],
     binder: &mut Binder,
 ) -> Stage {
-    let mut carried = Vec::new();
-    for &node in columns {
-        let is_at_hand =
-            binder.constant_of(node).is_some() || (group.contains(&node) && survives_in_key(binder.kind(node)));
-        carried.extend(Some(node).filter(|node| !is_at_hand && !carried.contains(node)));
-    }
+    let carried = carried(columns, group, binder);
     // Rows that cannot be told apart need no order among themselves.
     let ordinal = (!carried.is_empty() || limit.is_some()).then(|| new_ordinal(binder));
     let key =
         [slots(group, Form::Ascending, binder), order_slots(orders, binder), Vec::from_iter(ordinal.clone())].concat();
-    let (key, payload) = (with_raw_end(key), with_raw_end(slots(&carried, Form::Exact, binder)));
+    Stage { ordinal: ordinal.map(|slot| slot.node), ..of_rows(key, group.len(), limit, &carried, binder) }
+}
+
+/// As `sorting`, for the rows of a stage that gives one for each key. Their keys stand in for their places, so
+/// that stage need not sort them. Its keys start with `group`.
+pub fn sorting_groups(
+    before: &mut Stage,
+    group: &[NodeId],
+    orders: &[Order],
+    limit: Option<u64>,
+    columns: &[NodeId],
+    binder: &mut Binder,
+) -> Stage {
+    before.is_ordered = false;
+    let keys: Vec<NodeId> = before.group.iter().map(|slot| slot.node).collect();
+    let ties = slots(&keys[group.len()..], Form::Ascending, binder);
+    let key = [slots(group, Form::Ascending, binder), order_slots(orders, binder), ties].concat();
+    Stage { decoded_slots: key.len(), ..of_rows(key, group.len(), limit, &carried(columns, &keys, binder), binder) }
+}
+
+/// The columns that must travel in the payload, when these are in the key.
+fn carried(columns: &[NodeId], in_key: &[NodeId], binder: &Binder) -> Vec<NodeId> {
+    let mut carried = Vec::new();
+    for &node in columns {
+        let is_at_hand =
+            binder.constant_of(node).is_some() || (in_key.contains(&node) && survives_in_key(binder.kind(node)));
+        carried.extend(Some(node).filter(|node| !is_at_hand && !carried.contains(node)));
+    }
+    carried
+}
+
+fn of_rows(key: Vec<Slot>, group_slots: usize, limit: Option<u64>, carried: &[NodeId], binder: &Binder) -> Stage {
+    let (key, payload) = (with_raw_end(key), with_raw_end(slots(carried, Form::Exact, binder)));
     let keep = match limit {
         Some(limit) => Keep::First(limit as usize, payload),
         None => Keep::All(payload),
     };
     Stage {
-        group: key[..group.len()].to_vec(),
+        group: key[..group_slots].to_vec(),
         streams: vec![Stream { needs: None, key, keep }],
-        ordinal: ordinal.map(|slot| slot.node),
+        ordinal: None,
+        decoded_slots: group_slots,
+        is_ordered: true,
         reducer: Reducer::Rows,
         having: Vec::new(),
     }

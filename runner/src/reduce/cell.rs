@@ -7,7 +7,7 @@ use std::hint::select_unpredictable;
 
 use bumpalo::Bump;
 
-use crate::value::{Builder, Column, Decimal, Gap, Total, Values};
+use crate::value::{Builder, Column, Decimal, Gap, Total, Value, Values};
 
 pub const WIDE_WORDS: usize = 3;
 
@@ -52,6 +52,40 @@ impl CellOp {
 #[inline(always)]
 pub fn narrow(units: i64, scale: u8) -> i64 {
     units << 8 | i64::from(scale + 1)
+}
+
+pub fn are_narrow(units: &[i64]) -> bool {
+    units.iter().fold(0, |all, units| all | (units ^ (units >> 63))) < 1 << 55
+}
+
+/// `None` if a value does not fit.
+pub fn narrow_cells<'a>(column: &Column, arena: &'a Bump) -> Option<&'a [u64]> {
+    if let (Values::Fixed(units, scale), None) = (column.values, column.gaps) {
+        let cells = units.iter().map(|&units| narrow(units, scale) as u64);
+        return are_narrow(units).then(|| &*arena.alloc_slice_fill_iter(cells));
+    }
+    let cells = arena.alloc_slice_fill_copy(column.len(), 0);
+    for (row, cell) in cells.chunks_exact_mut(1).enumerate() {
+        if let Ok(Value::Number(number)) = column.get(row) {
+            write(cell, number)?;
+        }
+    }
+    Some(cells)
+}
+
+/// The values of narrow cells, but for some rows, in order, that have others.
+pub fn column<'a>(cells: &[u64], others: &[(usize, Decimal)], arena: &'a Bump) -> Column<'a> {
+    let scale_byte = cells.first().map_or(1, |&cell| cell as u8);
+    if scale_byte > 0 && others.is_empty() && cells.iter().fold(0, |all, &cell| all | (cell ^ cells[0])) as u8 == 0 {
+        let units = arena.alloc_slice_fill_iter(cells.iter().map(|&cell| cell as i64 >> 8));
+        return Column { values: Values::Fixed(units, scale_byte - 1), gaps: None };
+    }
+    let (mut column, mut others) = (Builder::new(cells.len(), arena), others.iter().peekable());
+    for (row, &cell) in cells.iter().enumerate() {
+        let other = others.next_if(|&&(at, _)| at == row).map(|&(_, number)| number);
+        column.push(other.or(read(&[cell])).ok_or(Gap::Null));
+    }
+    column.finish()
 }
 
 #[inline(always)]
@@ -142,20 +176,8 @@ impl Accumulator {
 
     /// The results of the groups finished since the last call.
     pub fn take_column<'a>(&mut self, arena: &'a Bump) -> Column<'a> {
-        let (cells, mut wide) = (&self.finished, self.finished_wide.drain(..).peekable());
-        let scale_byte = cells.first().map_or(1, |&cell| cell as u8);
-        let column = if scale_byte > 0 && wide.len() == 0 && cells.iter().all(|&cell| cell as u8 == scale_byte) {
-            let units = arena.alloc_slice_fill_iter(cells.iter().map(|&cell| cell as i64 >> 8));
-            Column { values: Values::Fixed(units, scale_byte - 1), gaps: None }
-        } else {
-            let mut column = Builder::new(cells.len(), arena);
-            for (row, &cell) in cells.iter().enumerate() {
-                column.push(
-                    wide.next_if(|&(at, _)| at == row).map(|(_, number)| number).or(read(&[cell])).ok_or(Gap::Null),
-                );
-            }
-            column.finish()
-        };
+        let column = column(&self.finished, &self.finished_wide, arena);
+        self.finished_wide.clear();
         self.finished.clear();
         column
     }

@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 
 use super::best::BestTable;
-use super::cell::WIDE_WORDS;
+use super::cell::{self, WIDE_WORDS};
 use super::table::GroupTable;
 use super::{CellOp, Keep, Record, Slot, Stage, Store, Stream, encode};
 use crate::error::Result;
@@ -15,6 +15,23 @@ pub struct Encoded<'a> {
     keys: &'a [&'a [u8]],
     payloads: &'a [&'a [u8]],
     cells: Vec<(CellOp, Column<'a>)>,
+}
+
+/// Rows of a stream of cells, as plain data.
+pub struct Narrow<'a> {
+    pub keys: &'a [&'a [u8]],
+    /// A column for each cell.
+    pub cells: Vec<&'a [u64]>,
+}
+
+impl<'a> Narrow<'a> {
+    /// The records' cells are narrow.
+    pub fn of_records(records: &[Record<'a>], arena: &'a Bump) -> Self {
+        let words = |record: &Record<'a>| -> &'a [u64] { bytemuck::cast_slice(record.payload) };
+        let column = |cell: usize| &*arena.alloc_slice_fill_iter(records.iter().map(|record| words(record)[cell]));
+        let cells = (0..records.first().map_or(0, |record| record.payload.len() / 8)).map(column).collect();
+        Self { keys: arena.alloc_slice_fill_iter(records.iter().map(|record| record.key)), cells }
+    }
 }
 
 fn encoded<'a>(slots: &[Slot], frame: &'a Frame<'a>) -> Result<&'a [&'a [u8]]> {
@@ -39,12 +56,22 @@ impl<'a> Encoded<'a> {
     /// The keys of a stream of cells, with no value in any cell.
     pub fn without_values(stream: &Stream, frame: &'a Frame<'a>) -> Result<Self> {
         let nulls = Column::collect(&Type::Number, std::iter::repeat_n(Err(Gap::Null), frame.rows), frame.arena);
-        let cells = if let Keep::Cells(cells) = &stream.keep { &cells[..] } else { &[] };
         Ok(Self {
             keys: encoded(&stream.key, frame)?,
             payloads: &[],
-            cells: cells.iter().map(|&(op, _)| (op, nulls)).collect(),
+            cells: stream.cells().iter().map(|&(op, _)| (op, nulls)).collect(),
         })
+    }
+
+    pub fn of_narrow(stream: &Stream, Narrow { keys, cells }: Narrow<'a>, arena: &'a Bump) -> Self {
+        let cells = stream.cells().iter().zip(cells).map(|(&(op, _), cells)| (op, cell::column(cells, &[], arena)));
+        Self { keys, payloads: &[], cells: cells.collect() }
+    }
+
+    /// `None` if a value does not fit a narrow cell.
+    pub fn narrowed(&self, arena: &'a Bump) -> Option<Narrow<'a>> {
+        let cells = self.cells.iter().map(|(_, column)| cell::narrow_cells(column, arena));
+        Some(Narrow { keys: self.keys, cells: cells.collect::<Option<_>>()? })
     }
 
     pub fn rows(&self) -> usize {
@@ -74,14 +101,13 @@ enum Index {
     Groups(GroupTable),
 }
 
-pub struct Combiner<'p> {
-    stage: &'p Stage,
+pub struct Combiner {
     pub store: Store,
     indexes: Vec<Index>,
 }
 
-impl<'p> Combiner<'p> {
-    pub fn new(stage: &'p Stage, store: Store) -> Result<Self> {
+impl Combiner {
+    pub fn new(stage: &Stage, store: Store) -> Result<Self> {
         let index = |stream: &Stream| {
             Ok(match stream.keep {
                 Keep::All(_) => Index::None,
@@ -89,7 +115,7 @@ impl<'p> Combiner<'p> {
                 Keep::Cells(_) => Index::Groups(GroupTable::new()?),
             })
         };
-        Ok(Self { stage, store, indexes: stage.streams.iter().map(index).collect::<Result<_>>()? })
+        Ok(Self { store, indexes: stage.streams.iter().map(index).collect::<Result<_>>()? })
     }
 
     /// The most memory taken while this many rows are added and the store is then sorted, apart from the new records.
@@ -99,18 +125,29 @@ impl<'p> Combiner<'p> {
             Index::Best(table, _) => table.peak_bytes(more_rows),
             Index::Groups(table) => table.index.peak_bytes(more_rows),
         });
-        // The indexes are dropped before the sort makes its entries.
-        8 * self.store.words().len() + indexes.sum::<usize>().max(8 * (self.store.records() + more_rows))
+        // The indexes are dropped before the sort.
+        8 * self.store.words().len()
+            + indexes.sum::<usize>().max(Store::SORT_BYTES * (self.store.records() + more_rows))
+    }
+
+    /// Whether each record is a whole group, with narrow cells.
+    pub fn has_unique_keys(&self) -> bool {
+        matches!(&self.indexes[..], [Index::Groups(table)] if table.has_unique_keys())
+    }
+
+    /// Whether this is a stream of cells that is on its way to more than `many` keys.
+    pub fn expects_keys(&mut self, stream: usize, many: usize) -> bool {
+        if let Index::Groups(table) = &mut self.indexes[stream] { table.expects_keys(many) } else { false }
     }
 
     /// The store must have room for `most_words`.
-    pub fn add(&mut self, stream: usize, batch: &Encoded, arena: &Bump) -> Result<()> {
+    pub fn add(&mut self, stage: &Stage, stream: usize, batch: &Encoded, arena: &Bump) -> Result<()> {
         let mut store = self.store.appender();
         let records = batch.keys.iter().zip(batch.payloads).map(|(&key, &payload)| Record { key, payload });
         match &mut self.indexes[stream] {
             Index::None => records.for_each(|record| _ = store.append(record)),
             Index::Best(table, limit) => {
-                records.for_each(|record| table.add(&mut store, self.stage.group_of(record.key), record, *limit));
+                records.for_each(|record| table.add(&mut store, stage.group_of(record.key), record, *limit));
             }
             Index::Groups(table) => table.add(&mut store, batch.keys, &batch.cells, arena)?,
         }

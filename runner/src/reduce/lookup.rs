@@ -7,9 +7,6 @@ use super::record::key_words;
 use super::{Record, Store};
 use crate::error::Result;
 
-/// Offsets into a store must fit 32 bits.
-const MAX_BYTES: usize = 16 << 30;
-
 pub struct LookupTable {
     store: Store,
     index: KeyIndex,
@@ -18,7 +15,7 @@ pub struct LookupTable {
 
 impl LookupTable {
     pub fn new(most_bytes: usize, expected_bytes: usize) -> Result<Self> {
-        let most_bytes = most_bytes.min(MAX_BYTES);
+        let most_bytes = most_bytes.min(8 * Store::MAX_WORDS);
         Ok(Self {
             store: Store::new(most_bytes / 8, expected_bytes.min(most_bytes) / 8)?,
             index: KeyIndex::new()?,
@@ -38,8 +35,15 @@ impl LookupTable {
     /// Adds rows that there is room for. Returns the first whose key was there already.
     pub fn insert(&mut self, keys: &[&[u8]], rows: &[&[u8]]) -> Result<Option<usize>> {
         let (mut newest, mut payloads) = (self.store.words().len() as u32, vec![0; keys.len()]);
-        self.index.find_or_insert(&mut self.store.appender(), keys, |row| rows[row], &mut payloads)?;
-        Ok(payloads.iter().position(|&payload| payload <= std::mem::replace(&mut newest, payload)))
+        let mut store = self.store.appender();
+        self.index.find_or_insert(&mut store, keys, |row| rows[row].len(), &mut payloads)?;
+        for (index, (&payload, row)) in payloads.iter().zip(rows).enumerate() {
+            if payload <= std::mem::replace(&mut newest, payload) {
+                return Ok(Some(index));
+            }
+            bytemuck::cast_slice_mut(&mut store.words[payload as usize..])[..row.len()].copy_from_slice(row);
+        }
+        Ok(None)
     }
 
     pub fn find<'a>(&'a self, keys: &[&[u8]], arena: &'a Bump) -> &'a [Option<&'a [u8]>] {

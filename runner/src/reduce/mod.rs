@@ -9,6 +9,7 @@ mod cell;
 mod combiner;
 mod encoding;
 mod fold;
+mod hashing;
 mod index;
 mod lookup;
 mod pages;
@@ -17,9 +18,10 @@ mod reduction;
 mod table;
 
 pub use cell::CellOp;
-pub use combiner::{Combiner, Encoded};
+pub use combiner::{Combiner, Encoded, Narrow};
 pub use encoding::{Form, Slot, decode, encode, encoded_length, take_slot};
 pub use fold::{Fold, FoldKind, float_exponent, float_mantissa};
+pub use hashing::KeyHasher;
 pub use lookup::LookupTable;
 pub use pages::Pages;
 pub use record::{Record, Store};
@@ -37,6 +39,10 @@ pub struct Stage {
     pub streams: Vec<Stream>,
     /// An input that the stage fills with each row's place in the input, if a stream sorts by it.
     pub ordinal: Option<NodeId>,
+    /// In a stream of rows: how many of the key's first slots are decoded, or passed over if they cannot be.
+    pub decoded_slots: usize,
+    /// If not, the next stage sorts by the key itself, so the groups may come in any order.
+    pub is_ordered: bool,
     pub reducer: Reducer,
     pub having: Vec<NodeId>,
 }
@@ -78,6 +84,12 @@ pub struct CommandReducer {
     /// Inputs that take the destination of those rows.
     pub folder: Option<NodeId>,
     pub part: Option<NodeId>,
+}
+
+impl Stream {
+    pub fn cells(&self) -> &[(CellOp, NodeId)] {
+        if let Keep::Cells(cells) = &self.keep { cells } else { &[] }
+    }
 }
 
 impl Stage {

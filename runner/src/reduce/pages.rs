@@ -26,6 +26,14 @@ impl Pages {
         }
         Ok(Self(map))
     }
+
+    /// For words that will all be used. A page that is read before it is written would fault twice.
+    pub fn filled(words: usize) -> Result<Self> {
+        let pages = Self::new(words, words)?;
+        #[cfg(target_os = "linux")]
+        let _ = pages.0.advise_range(memmap2::Advice::PopulateWrite, 0, words * 8);
+        Ok(pages)
+    }
 }
 
 impl Deref for Pages {

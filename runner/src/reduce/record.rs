@@ -8,6 +8,8 @@ use crate::error::Result;
 use crate::simd::first_sixteen_as_stored;
 
 const DISCARDED: u64 = 1 << 63;
+/// About how far apart a large store's samples are.
+const SAMPLE_WORDS: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -48,13 +50,17 @@ impl<'a> Record<'a> {
         Self::words_for(self.key.len(), self.payload.len())
     }
 
+    /// The words of the record that `words` starts with.
+    #[inline(always)]
+    pub fn first_in(words: &[u64]) -> &[u64] {
+        let (key, payload) = lengths(words[0]);
+        &words[..Self::words_for(key, payload)]
+    }
+
     /// `target` is exactly `words()` long.
     #[inline(always)]
     pub fn write(self, target: &mut [u64]) {
-        let (header, rest) = target.split_first_mut().expect("a record has a header");
-        *header = self.key.len() as u64 | (self.payload.len() as u64) << 32;
-        let (key, payload) = rest.split_at_mut(key_words(self.key.len()));
-        write_padded(self.key, key);
+        let payload = write_start(self.key, self.payload.len(), target);
         if !payload.is_empty() {
             write_padded(self.payload, payload);
         }
@@ -76,6 +82,15 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Writes a header and a key, and returns the words after them.
+#[inline(always)]
+fn write_start<'t>(key: &[u8], payload_length: usize, target: &'t mut [u64]) -> &'t mut [u64] {
+    let (start, rest) = target.split_at_mut(1 + key_words(key.len()));
+    start[0] = key.len() as u64 | (payload_length as u64) << 32;
+    write_padded(key, &mut start[1..]);
+    rest
+}
+
 #[inline(always)]
 fn write_padded(bytes: &[u8], words: &mut [u64]) {
     match words {
@@ -91,52 +106,107 @@ fn write_padded(bytes: &[u8], words: &mut [u64]) {
 /// Records one after another. A record is known by its offset in words, which is never 0.
 pub struct Store {
     pages: Pages,
+    filling: Filling,
+}
+
+struct Filling {
     used: usize,
     records: usize,
+    /// The offsets of some records, which are spread evenly over the words.
+    samples: Vec<u32>,
+    next_sample: usize,
 }
 
 /// A store borrowed for a hot loop.
 pub struct Appender<'s> {
     pub words: &'s mut [u64],
-    used: &'s mut usize,
-    records: &'s mut usize,
+    filling: &'s mut Filling,
 }
 
 impl Store {
+    /// Offsets must fit 32 bits.
+    pub const MAX_WORDS: usize = 1 << 31;
+    /// What sorting a store takes for each of its records.
+    pub const SORT_BYTES: usize = 12;
+
     pub fn new(capacity_words: usize, expected_words: usize) -> Result<Self> {
         let mut pages = Pages::new(capacity_words + 1, expected_words)?;
         // No key has this length, so a look at offset 0 finds nothing.
         pages[0] = u64::MAX;
-        Ok(Self { pages, used: 1, records: 0 })
+        Ok(Self { pages, filling: Filling { used: 1, records: 0, samples: Vec::new(), next_sample: 0 } })
     }
 
     pub fn words(&self) -> &[u64] {
-        &self.pages[..self.used]
+        &self.pages[..self.filling.used]
     }
 
     pub fn free_words(&self) -> usize {
-        self.pages.len() - self.used
+        self.pages.len() - self.filling.used
     }
 
     pub fn records(&self) -> usize {
-        self.records
+        self.filling.records
+    }
+
+    /// The memory that it takes while it is sorted.
+    pub fn held_bytes(&self) -> usize {
+        8 * self.filling.used + Self::SORT_BYTES * self.filling.records
     }
 
     pub fn offsets(&self) -> impl Iterator<Item = usize> {
         Record::offsets(self.words(), 1)
     }
 
+    /// Some keys, each with the number of bytes that it stands for.
+    pub fn samples(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        let starts = self.filling.samples.iter().map(|&offset| offset as usize);
+        let ends = starts.clone().skip(1).chain([self.filling.used]);
+        starts.zip(ends).map(|(start, end)| (Record::key_at(self.words(), start), 8 * (end - start) as u64))
+    }
+
     pub fn appender(&mut self) -> Appender<'_> {
-        Appender { words: &mut self.pages, used: &mut self.used, records: &mut self.records }
+        Appender { words: &mut self.pages, filling: &mut self.filling }
+    }
+}
+
+impl Filling {
+    #[cold]
+    fn sample(&mut self, offset: usize) {
+        self.samples.push(offset as u32);
+        // A fixed step could keep time with a pattern in the input.
+        let step = (offset / 64).min(SAMPLE_WORDS);
+        self.next_sample = self.used + step / 2 + (offset.wrapping_mul(0x9e37_79b9) >> 8) % (step + 1);
     }
 }
 
 impl Appender<'_> {
+    pub fn records(&self) -> usize {
+        self.filling.records
+    }
+
+    #[inline(always)]
+    fn allot(&mut self, words: usize) -> usize {
+        let offset = self.filling.used;
+        self.filling.used += words;
+        if self.filling.used > self.filling.next_sample {
+            self.filling.sample(offset);
+        }
+        offset
+    }
+
     #[inline(always)]
     pub fn append(&mut self, record: Record) -> usize {
-        let offset = *self.used;
-        *self.used += record.words();
+        let offset = self.allot(record.words());
         self.write_at(offset, record);
+        offset
+    }
+
+    /// Appends a record whose payload is zeros, as all unused words are.
+    #[inline(always)]
+    pub fn append_key(&mut self, key: &[u8], payload_length: usize) -> usize {
+        let offset = self.allot(Record::words_for(key.len(), payload_length));
+        write_start(key, payload_length, &mut self.words[offset..]);
+        self.filling.records += 1;
         offset
     }
 
@@ -144,11 +214,11 @@ impl Appender<'_> {
     #[inline(always)]
     pub fn write_at(&mut self, offset: usize, record: Record) {
         record.write(&mut self.words[offset..offset + record.words()]);
-        *self.records += 1;
+        self.filling.records += 1;
     }
 
     pub fn discard(&mut self, offset: usize) {
         self.words[offset] |= DISCARDED;
-        *self.records -= 1;
+        self.filling.records -= 1;
     }
 }

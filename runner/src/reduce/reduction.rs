@@ -5,7 +5,7 @@ use bumpalo::collections::Vec as ArenaVec;
 
 use super::cell::{self, Accumulator};
 use super::fold::{Entry, Folding};
-use super::{Keep, Record, Reducer, Slot, Stage, decode};
+use super::{Form, Keep, Record, Reducer, Slot, Stage, decode, encoded_length};
 use crate::error::{Error, Result};
 use crate::expr::{Evaluator, Frame, NodeId, Program};
 use crate::simd::{same_bytes, starts_with};
@@ -120,7 +120,7 @@ impl<'p> Reduction<'p> {
         open.unwrap_or_default().clone_into(&mut self.groups.last);
         let frame = evaluator.frame(keys.len(), arena);
         // The payload comes second because it has a number's scale, which a key does not.
-        decode_into(frame, &self.stage.group, &mut keys);
+        decode_into(frame, &self.stage.streams[0].key[..self.stage.decoded_slots], &mut keys);
         decode_into(frame, payload, &mut payloads);
         frame
     }
@@ -199,5 +199,11 @@ impl<'p> Reduction<'p> {
 }
 
 fn decode_into<'a>(frame: &Frame<'a>, slots: &[Slot], rows: &mut [&'a [u8]]) {
-    slots.iter().for_each(|slot| frame.set(slot.node, decode(slot, rows, frame.arena)));
+    for slot in slots {
+        if slot.form == Form::Descending {
+            rows.iter_mut().for_each(|row| *row = &row[encoded_length(std::slice::from_ref(slot), row)..]);
+        } else {
+            frame.set(slot.node, decode(slot, rows, frame.arena));
+        }
+    }
 }

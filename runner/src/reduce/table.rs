@@ -2,7 +2,6 @@
 
 use bumpalo::Bump;
 
-use super::Record;
 use super::cell::{self, CellOp, WIDE_WORDS};
 use super::index::KeyIndex;
 use super::record::{Appender, key_words};
@@ -13,11 +12,30 @@ pub struct GroupTable {
     pub index: KeyIndex,
     /// The words of each cell in the records that the index points to.
     cell_words: usize,
+    /// The rows added since the index had this many keys.
+    rows_since: (usize, usize),
 }
 
 impl GroupTable {
     pub fn new() -> Result<Self> {
-        Ok(Self { index: KeyIndex::new()?, cell_words: 1 })
+        Ok(Self { index: KeyIndex::new()?, cell_words: 1, rows_since: (0, 0) })
+    }
+
+    /// Whether every key has one record, with narrow cells.
+    pub fn has_unique_keys(&self) -> bool {
+        self.cell_words == 1
+    }
+
+    /// Whether most rows still bring a new key, at a rate that points to more than `many`.
+    /// It judges once each time that the keys have doubled.
+    pub fn expects_keys(&mut self, many: usize) -> bool {
+        let (keys, (rows, keys_before)) = (self.index.keys(), self.rows_since);
+        if keys < (2 * keys_before).max(many / 16) {
+            return false;
+        }
+        self.rows_since = (0, keys);
+        let known = rows - (keys - keys_before);
+        2 * known < rows && keys.midpoint(keys_before) as u64 * rows as u64 > many as u64 * known as u64
     }
 
     /// Combines each row's values into its key's record, which is made if it is new.
@@ -28,15 +46,15 @@ impl GroupTable {
         cells: &[(CellOp, Column)],
         arena: &Bump,
     ) -> Result<()> {
-        let empty_cells = arena.alloc_slice_fill_copy(8 * WIDE_WORDS * cells.len(), 0);
         let payloads = arena.alloc_slice_fill_copy(keys.len(), 0u32);
-        let new_payload = &empty_cells[..8 * self.cell_words * cells.len()];
-        self.index.find_or_insert(store, keys, |_| new_payload, payloads)?;
+        let payload_bytes = 8 * self.cell_words * cells.len();
+        self.index.find_or_insert(store, keys, |_| payload_bytes, payloads)?;
+        self.rows_since.0 += keys.len();
         let mut overflowed = false;
         for (index, (op, column)) in cells.iter().enumerate() {
             for row in combine(*op, column, payloads, &mut store.words[index * self.cell_words..], self.cell_words) {
                 // The merge combines records with equal keys, so a value that does not fit gets one of its own.
-                let offset = store.append(Record { key: keys[row], payload: empty_cells });
+                let offset = store.append_key(keys[row], 8 * WIDE_WORDS * cells.len());
                 let cell = offset + 1 + key_words(keys[row].len()) + index * WIDE_WORDS;
                 if let Ok(Value::Number(number)) = column.get(row) {
                     cell::write(&mut store.words[cell..cell + WIDE_WORDS], number);
@@ -53,9 +71,8 @@ impl GroupTable {
 
 /// Combines a column into one cell of each row's record. Returns the rows that do not fit.
 fn combine(op: CellOp, column: &Column, payloads: &[u32], words: &mut [u64], cell_words: usize) -> Vec<usize> {
-    let fits = |units: &[i64]| units.iter().fold(0, |all, units| all | (units ^ (units >> 63))) < 1 << 55;
     let narrow = match column.values {
-        Values::Fixed(units, scale) if cell_words == 1 && fits(units) => Some((units, scale)),
+        Values::Fixed(units, scale) if cell_words == 1 && cell::are_narrow(units) => Some((units, scale)),
         _ => None,
     };
     let (mut left_over, mut row) = (Vec::new(), 0);

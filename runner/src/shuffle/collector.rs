@@ -1,66 +1,81 @@
 //! Gathers one thread's records for a stage, within that thread's share of the memory.
 
-use super::run::MemoryRun;
-use super::{Run, SpillArea};
+use bumpalo::Bump;
+
+use super::feeder::Feeder;
+use super::ordinal::Ordinals;
+use super::{Batches, Run, Scan, Shards, SpillArea};
 use crate::error::Result;
 use crate::expr::Frame;
-use crate::reduce::{Combiner, Encoded, Keep, Stage, Store, Stream};
-use crate::value::Column;
+use crate::reduce::{Combiner, Encoded, Narrow, Stage, Store};
 use crate::work::{Crew, Ticket};
 
-/// Offsets into a store must fit 32 bits, and leave the sort enough bits for keys.
-const MAX_STORE_WORDS: usize = 1 << 27;
-/// A ticket, and 48 bits for the row within its unit.
-const ORDINAL_BYTES: usize = 14;
 /// Rows go into the tables this many at a time, so that they stay in the cache between passes.
 const SLICE_ROWS: usize = 4096;
+
+/// The memory that one thread has for one stage.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub bytes: usize,
+    /// About how many words are coming; a guess that only decides the size of memory pages.
+    pub expected_words: usize,
+    /// What fits a core's cache. Tests make it tiny, so other sizes follow from it.
+    pub block_bytes: usize,
+}
+
+impl Allowance {
+    /// A store that may take all of the allowance, and that has room for these words in any case.
+    pub fn store(self, words: usize) -> Result<Store> {
+        Store::new((self.bytes / 8).min(Store::MAX_WORDS / 16) + 2 * words, self.expected_words)
+    }
+}
 
 pub struct Collector<'r> {
     stage: &'r Stage,
     crew: &'r Crew,
     spills: &'r SpillArea,
-    budget: usize,
-    /// About how many words are coming; a guess that only decides the size of memory pages.
-    expected_words: usize,
-    combiner: Option<Combiner<'r>>,
+    allowance: Allowance,
+    combiner: Option<Combiner>,
+    shards: &'r Shards<'r>,
+    /// For each stream that goes to the shards.
+    feeders: Vec<Option<Feeder<'r>>>,
     runs: Vec<Run>,
     /// The memory that `runs` hold.
     held: usize,
-    ticket: Ticket,
-    rows_in_unit: u64,
-    /// Whether every key ends in its ordinal, and the records lie in that order.
-    is_in_order: bool,
+    ordinals: Ordinals,
 }
 
 impl<'r> Collector<'r> {
-    pub fn new(stage: &'r Stage, crew: &'r Crew, spills: &'r SpillArea, budget: usize, expected_bytes: u64) -> Self {
-        let expected_words = budget.min(expected_bytes as usize) / 8 / 8;
-        let (combiner, runs, held, ticket, rows_in_unit) = Default::default();
-        let is_in_order = stage.ordinal.is_some() && matches!(stage.streams[..], [Stream { keep: Keep::All(_), .. }]);
-        Self { stage, crew, spills, budget, expected_words, combiner, runs, held, ticket, rows_in_unit, is_in_order }
+    pub fn new(shards: &'r Shards<'r>, crew: &'r Crew, spills: &'r SpillArea) -> Self {
+        let (stage, allowance) = (shards.stage, shards.allowance);
+        let (combiner, runs, held, ordinals) = Default::default();
+        let feeders = stage.streams.iter().map(|_| None).collect();
+        Self { stage, crew, spills, allowance, combiner, shards, feeders, runs, held, ordinals }
     }
 
     /// Says where the rows that follow stand in the input.
     pub fn start_unit(&mut self, ticket: Ticket) {
-        self.is_in_order &= ticket >= self.ticket;
-        (self.ticket, self.rows_in_unit) = (ticket, 0);
+        self.ordinals = Ordinals::new(ticket);
     }
 
     pub fn add<'a>(&mut self, frame: &'a Frame<'a>) -> Result<()> {
         if let Some(ordinal) = self.stage.ordinal {
-            let unit = u128::from(self.ticket.source) << 80 | u128::from(self.ticket.index) << 48;
-            let places = frame.arena.alloc_slice_fill_with(frame.rows, |row| {
-                (unit | u128::from(self.rows_in_unit + row as u64)).to_be_bytes()
-            });
-            let texts = frame.arena.alloc_slice_fill_iter(places.iter().map(|place| &place[16 - ORDINAL_BYTES..]));
-            frame.set(ordinal, Column::of(texts, frame.arena));
-            self.rows_in_unit += frame.rows as u64;
+            frame.set(ordinal, self.ordinals.next(frame.rows, frame.arena));
         }
         for (number, stream) in self.stage.streams.iter().enumerate() {
             let batch = Encoded::new(stream, frame)?;
             for start in (0..batch.rows()).step_by(SLICE_ROWS) {
                 let slice = batch.slice(start..batch.rows().min(start + SLICE_ROWS));
-                self.make_room(&slice)?.add(number, &slice, frame.arena)?;
+                if let Some(rows) = self.shards.is_shared(number).then(|| slice.narrowed(frame.arena)).flatten() {
+                    self.share(number, &rows)?;
+                    continue;
+                }
+                let (stage, many_keys) = (self.stage, 2 * self.allowance.block_bytes);
+                let combiner = self.make_room(&slice)?;
+                combiner.add(stage, number, &slice, frame.arena)?;
+                if combiner.expects_keys(number, many_keys) {
+                    self.shards.share(number);
+                }
             }
         }
         Ok(())
@@ -69,53 +84,78 @@ impl<'r> Collector<'r> {
     /// Makes the group of a job that has no key exist, though no row is in it.
     pub fn add_empty_group<'a>(&mut self, frame: &'a Frame<'a>) -> Result<()> {
         let batch = Encoded::without_values(&self.stage.streams[0], frame)?;
-        self.make_room(&batch)?.add(0, &batch, frame.arena)
+        let stage = self.stage;
+        self.make_room(&batch)?.add(stage, 0, &batch, frame.arena)
     }
 
-    fn make_room(&mut self, batch: &Encoded) -> Result<&mut Combiner<'r>> {
+    fn share(&mut self, stream: usize, rows: &Narrow) -> Result<()> {
+        let feeder = self.feeders[stream].get_or_insert_with(|| Feeder::new(self.shards, stream));
+        feeder.push(rows);
+        let full = feeder.feed(false)?;
+        self.hold(full);
+        if self.peak_bytes(0) > self.allowance.bytes { self.spill() } else { Ok(()) }
+    }
+
+    fn peak_bytes(&self, more_rows: usize) -> usize {
+        let own = self.combiner.as_ref().map_or(0, |combiner| combiner.peak_bytes(more_rows));
+        let waiting: usize = self.feeders.iter().flatten().map(Feeder::bytes).sum();
+        self.held + own + waiting.min(self.allowance.bytes / 2) + self.shards.bytes_per_thread()
+    }
+
+    fn make_room(&mut self, batch: &Encoded) -> Result<&mut Combiner> {
         let words = batch.likely_words();
-        if let Some(combiner) = &self.combiner {
-            if self.held + combiner.peak_bytes(batch.rows()) + 8 * words > self.budget {
-                self.seal()?;
-                self.spill()?;
-            } else if combiner.store.free_words() < batch.most_words(words) {
-                self.seal()?;
-            }
+        if self.combiner.is_some() && self.peak_bytes(batch.rows()) + 8 * words > self.allowance.bytes {
+            self.spill()?;
         }
+        let full = self.combiner.take_if(|combiner| combiner.store.free_words() < batch.most_words(words));
+        self.hold(full.map(|combiner| combiner.store));
         let combiner = match self.combiner.take() {
             Some(combiner) => combiner,
-            None => {
-                let capacity = (self.budget / 8).min(MAX_STORE_WORDS) + 2 * batch.most_words(words);
-                Combiner::new(self.stage, Store::new(capacity, self.expected_words)?)?
-            }
+            None => Combiner::new(self.stage, self.allowance.store(batch.most_words(words))?)?,
         };
         Ok(self.combiner.insert(combiner))
     }
 
-    fn seal(&mut self) -> Result<()> {
-        if let Some(store) = self.combiner.take().map(|combiner| combiner.store) {
-            let run = MemoryRun::sort(store, if self.is_in_order { ORDINAL_BYTES } else { 0 })?;
-            self.held += run.held_bytes();
-            self.runs.push(Run::Memory(run));
+    fn hold(&mut self, stores: impl IntoIterator<Item = Store>) {
+        for store in stores {
+            self.held += store.held_bytes();
+            self.runs.push(Run::Memory(store));
         }
-        Ok(())
     }
 
+    /// Writes what this thread holds, and its share of the shards, as one run.
     fn spill(&mut self) -> Result<()> {
-        let in_memory: Vec<Run> = self.runs.extract_if(.., |run| matches!(run, Run::Memory(_))).collect();
-        let run = self.spills.write(self.crew, &in_memory)?;
-        self.runs.push(run);
-        self.held = self.runs.iter().map(|run| if let Run::Disk(run) = run { run.index_bytes() } else { 0 }).sum();
-        self.held = self.held.min(self.budget / 2);
+        let own = self.combiner.take().map(|combiner| Run::Memory(combiner.store));
+        let own_runs: Vec<Run> = self.runs.extract_if(.., |run| run.store().is_some()).chain(own).collect();
+        let run = self.shards.take_share(|mut in_memory| {
+            in_memory.extend(own_runs);
+            (!in_memory.is_empty()).then(|| self.spills.write(self.crew, &in_memory)).transpose()
+        })?;
+        self.runs.extend(run);
+        let indexes: usize = self.runs.iter().filter_map(Run::on_disk).map(|run| run.index_bytes()).sum();
+        self.held = indexes.min(self.allowance.bytes / 2);
         Ok(())
     }
 
+    /// What has gone to the shards is not among these runs.
     pub fn finish(mut self) -> Result<Vec<Run>> {
-        self.seal()?;
-        // Merging from disk needs buffers, so the last run must make way for them.
-        if matches!(self.runs[..], [Run::Disk(_), .., Run::Memory(_)]) {
+        // If the shards end up with every record, nothing needs to be sorted.
+        let joins_shards = !self.stage.is_ordered && self.shards.is_shared(0);
+        if let Some(Combiner { store, .. }) = self.combiner.take_if(|own| joins_shards && own.has_unique_keys()) {
+            let (mut scan, mut arena) = (Scan::new(store), Bump::new());
+            while let Some(records) = scan.next(&arena)? {
+                self.share(0, &Narrow::of_records(records, &arena))?;
+                arena.reset();
+            }
+        }
+        for mut feeder in std::mem::take(&mut self.feeders).into_iter().flatten() {
+            self.hold(feeder.feed(true)?);
+        }
+        // Merging from disk needs buffers, so the records in memory must make way for them.
+        if self.runs.iter().any(|run| run.on_disk().is_some()) {
             self.spill()?;
         }
+        self.runs.extend(self.combiner.map(|combiner| Run::Memory(combiner.store)));
         Ok(self.runs)
     }
 }

@@ -1,18 +1,70 @@
-//! Reads one key range of several runs in key order, a batch at a time.
+//! Reads key ranges of several runs in key order, a batch at a time.
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
-use super::run::MemoryRun;
-use super::sort::{Keys, sort_ids};
+use super::bounds::BoundSearch;
+use super::buckets::{BucketReader, Dealt};
+use super::ranges::{Cuts, KeyRange, cut};
+use super::run::BATCH_RECORDS;
+use super::sort::sort_slices;
 use super::spill::DiskRun;
-use super::{KeyRange, Run};
+use super::{Batches, Run};
 use crate::error::Result;
 use crate::reduce::Record;
-use crate::simd::{prefetch, same_bytes, sixteen_from};
+use crate::simd::{same_bytes, sixteen_from};
+use crate::work::Crew;
 
-const BATCH_RECORDS: usize = 1024;
+/// Runs that are ready to be merged, by any number of threads.
+pub struct Merger<'r> {
+    runs: &'r [Run],
+    cuts: Cuts,
+    stores: Vec<Dealt<'r>>,
+}
 
+impl<'r> Merger<'r> {
+    /// For a key, `range_start` gives the nearest place at or before it where a range may start.
+    pub fn new(
+        runs: &'r [Run],
+        bucket_bytes: usize,
+        crew: &Crew,
+        range_start: impl Fn(&[u8]) -> &[u8],
+    ) -> Result<Self> {
+        let cuts = cut(runs, bucket_bytes, range_start);
+        let (search, stores) = (BoundSearch::new(&cuts.bounds), runs.iter().filter_map(Run::store).collect());
+        let stores = crew.each(stores, |store| Dealt::new(store, &search, cuts.bounds.len() + 1))?;
+        Ok(Self { runs, cuts, stores })
+    }
+
+    /// Shows every record in key order, on this thread alone.
+    pub fn visit(
+        runs: &[Run],
+        bucket_bytes: usize,
+        crew: &Crew,
+        mut visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let merger = Merger::new(runs, bucket_bytes, &Crew::new(1), |_| &[])?;
+        let (mut merge, mut arena) = (merger.range(0).expect("there is always a range"), Bump::new());
+        while let Some(records) = merge.next(&arena)? {
+            crew.check()?;
+            records.iter().try_for_each(|record| visit(*record))?;
+            arena.reset();
+        }
+        Ok(())
+    }
+
+    /// The ranges are numbered in key order.
+    pub fn range(&self, number: usize) -> Option<Merge<'_>> {
+        let range = self.cuts.ranges.get(number)?;
+        let in_memory = Source::Memory(BucketReader::new(&self.stores, &self.cuts, range.buckets.clone()));
+        let on_disk = self.runs.iter().filter_map(Run::on_disk);
+        let on_disk = on_disk.map(|run| Source::Disk { run, position: run.position_for(&range.start) });
+        let cursor = |source| Cursor { source, block: Vec::new(), sorted: Vec::new(), taken: 0 };
+        Some(Merge { cursors: on_disk.chain([in_memory]).map(cursor).collect(), range })
+    }
+}
+
+/// Reads one range.
 pub struct Merge<'r> {
     cursors: Vec<Cursor<'r>>,
     range: &'r KeyRange,
@@ -20,109 +72,79 @@ pub struct Merge<'r> {
 
 struct Cursor<'r> {
     source: Source<'r>,
-    /// The offsets of the next records, of which `taken` are gone.
-    window: Vec<u32>,
+    block: Vec<u64>,
+    /// The offsets of the block's records, of which `taken` are gone.
+    sorted: Vec<u32>,
     taken: usize,
 }
 
 enum Source<'r> {
-    Memory { run: &'r MemoryRun, places: std::ops::Range<usize> },
-    Disk { run: &'r DiskRun, position: u64, block: Vec<u64> },
+    Memory(BucketReader<'r>),
+    Disk { run: &'r DiskRun, position: u64 },
 }
 
 impl Source<'_> {
-    fn words(&self) -> &[u64] {
-        match self {
-            Self::Memory { run, .. } => run.words(),
-            Self::Disk { block, .. } => block,
-        }
-    }
-
     fn has_more(&self) -> bool {
         match self {
-            Self::Memory { places, .. } => !places.is_empty(),
-            Self::Disk { run, position, .. } => *position < run.end(),
+            Self::Memory(reader) => reader.has_more(),
+            Self::Disk { run, position } => *position < run.end(),
         }
     }
 }
 
 impl Cursor<'_> {
-    /// Leaves the window empty only at the end of the range.
-    fn refill(&mut self, range: &KeyRange, records: usize) -> Result<()> {
-        self.window.drain(..std::mem::take(&mut self.taken));
-        match &mut self.source {
-            Source::Memory { run, places } => {
-                let (words, end) =
-                    (run.words(), places.end.min(places.start + records.saturating_sub(self.window.len())));
-                // Decoding loads a little past the end of a record.
-                let usual_words = (words.len() / run.records().max(1) + 3).min(32);
-                self.window.extend(run.offsets(places.start..end).map(|offset| {
-                    prefetch(words, offset);
-                    (1..usual_words).rev().step_by(8).for_each(|word| prefetch(words, offset + word));
-                    offset as u32
-                }));
-                places.start = end;
-            }
-            Source::Disk { run, position, block } => {
-                while self.window.is_empty() && *position < run.end() {
+    /// Leaves no record to take only at the end of the range.
+    fn refill(&mut self, range: &KeyRange) -> Result<()> {
+        while self.taken == self.sorted.len() && self.source.has_more() {
+            let Self { source, block, sorted, taken } = self;
+            sorted.clear();
+            *taken = 0;
+            match source {
+                Source::Memory(reader) => reader.read(block, sorted),
+                Source::Disk { run, position } => {
                     *position = run.read_block(*position, block)?;
-                    self.window.extend(Record::offsets(block, 0).map(|offset| offset as u32));
-                    let below = |window: &[u32], key: &[u8]| {
-                        window.partition_point(|&offset| Record::key_at(block, offset as usize) < key)
-                    };
-                    let count = range.end.as_ref().map_or(self.window.len(), |end| below(&self.window, end));
-                    if count < self.window.len() {
-                        self.window.truncate(count);
+                    sorted.extend(Record::offsets(block, 0).map(|offset| offset as u32));
+                    let below = |key: &[u8]| sorted.partition_point(|&at| Record::key_at(block, at as usize) < key);
+                    let (start, end) = (below(&range.start), range.end.as_deref().map_or(sorted.len(), below));
+                    if end < sorted.len() {
                         *position = run.end();
                     }
-                    self.window.drain(..below(&self.window, &range.start));
+                    sorted.truncate(end);
+                    *taken = start;
                 }
             }
         }
         Ok(())
     }
-}
 
-impl<'r> Merge<'r> {
-    pub fn new(runs: &'r [Run], range: &'r KeyRange) -> Self {
-        let source = |run: &'r Run| match run {
-            Run::Memory(run) => {
-                let end = range.end.as_ref().map_or(run.records(), |end| run.count_below(end));
-                Source::Memory { run, places: run.count_below(&range.start)..end }
-            }
-            Run::Disk(run) => Source::Disk { run, position: run.position_for(&range.start), block: Vec::new() },
-        };
-        Self {
-            cursors: runs.iter().map(|run| Cursor { source: source(run), window: Vec::new(), taken: 0 }).collect(),
-            range,
-        }
+    fn window(&self) -> &[u32] {
+        &self.sorted[self.taken..self.sorted.len().min(self.taken + BATCH_RECORDS)]
     }
 
-    /// `None` at the end of the range.
-    pub fn next<'a>(&'a mut self, arena: &'a Bump) -> Result<Option<&'a [Record<'a>]>> {
-        let share = (BATCH_RECORDS / self.cursors.len().max(1)).max(64);
-        self.cursors.iter_mut().try_for_each(|cursor| cursor.refill(self.range, share))?;
-        self.cursors.retain(|cursor| !cursor.window.is_empty());
+    /// The window's last key, unless that is the last of all.
+    fn horizon(&self) -> Option<&[u8]> {
+        let has_more = self.source.has_more() || self.taken + BATCH_RECORDS < self.sorted.len();
+        self.window().last().filter(|_| has_more).map(|&offset| Record::key_at(&self.block, offset as usize))
+    }
+}
 
-        // Records up to the least of the windows' last keys cannot be preceded by any still unread.
-        let windows: Vec<_> =
-            self.cursors.iter_mut().map(|each| (&each.source, &each.window[..], &mut each.taken)).collect();
-        let unfinished = windows.iter().filter(|(source, ..)| source.has_more());
-        let bound = unfinished
-            .map(|(source, window, _)| Record::key_at(source.words(), window[window.len() - 1] as usize))
-            .min();
-        let mut pieces = Vec::with_capacity(windows.len());
-        for (source, window, taken) in windows {
-            let words = source.words();
-            *taken = window
-                .partition_point(|&offset| bound.is_none_or(|bound| Record::key_at(words, offset as usize) <= bound));
-            if *taken > 0 {
-                pieces.push(
-                    &*arena.alloc_slice_fill_iter(
-                        window[..*taken].iter().map(|&offset| Record::at(words, offset as usize)),
-                    ),
-                );
-            }
+impl Batches for Merge<'_> {
+    fn next<'a>(&'a mut self, arena: &'a Bump) -> Result<Option<&'a [Record<'a>]>> {
+        self.cursors.iter_mut().try_for_each(|cursor| cursor.refill(self.range))?;
+        self.cursors.retain(|cursor| !cursor.window().is_empty());
+
+        // Records up to the nearest horizon cannot be preceded by any still unread.
+        let bound = self.cursors.iter().filter_map(Cursor::horizon).min();
+        let counts = arena.alloc_slice_fill_iter(self.cursors.iter().map(|cursor| {
+            let is_due =
+                |&offset: &u32| bound.is_none_or(|bound| Record::key_at(&cursor.block, offset as usize) <= bound);
+            cursor.window().partition_point(is_due)
+        }));
+        let mut pieces = Vec::with_capacity(counts.len());
+        for (cursor, &count) in self.cursors.iter_mut().zip(&*counts).filter(|(_, count)| **count > 0) {
+            cursor.taken += count;
+            let (block, offsets) = (&cursor.block, &cursor.sorted[cursor.taken - count..cursor.taken]);
+            pieces.push(&*arena.alloc_slice_fill_iter(offsets.iter().map(|&at| Record::at(block, at as usize))));
         }
         Ok(match pieces[..] {
             [] => None,
@@ -157,19 +179,9 @@ fn merge_two<'a>(a: &[Record<'a>], b: &[Record<'a>], arena: &'a Bump) -> &'a [Re
     merged.into_bump_slice()
 }
 
-impl Keys for Vec<&Record<'_>> {
-    #[inline(always)]
-    fn key(&self, id: usize) -> &[u8] {
-        self[id].key
-    }
-
-    fn prefetch(&self, _: usize, _: usize) {}
-}
-
 /// In the cache, sorting afresh beats a heap or a tree of comparisons.
 fn sort_together<'a>(pieces: &[&[Record<'a>]], arena: &'a Bump) -> &'a [Record<'a>] {
     let records: Vec<&Record> = pieces.iter().copied().flatten().collect();
-    let (entries, id_bits) = (arena.alloc_slice_fill_with(records.len(), |id| id as u64), records.len().ilog2() + 1);
-    sort_ids(entries, id_bits, &records);
-    arena.alloc_slice_fill_iter(entries.iter().map(|entry| *records[(entry & ((1 << id_bits) - 1)) as usize]))
+    let keys = arena.alloc_slice_fill_iter(records.iter().map(|record| record.key));
+    arena.alloc_slice_fill_iter(sort_slices(keys).map(|index| *records[index]))
 }

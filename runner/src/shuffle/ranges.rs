@@ -1,43 +1,79 @@
-//! Cuts the keys of all runs into ranges of about equal size, which threads merge independently.
+//! Cuts the keys of all runs into ranges, which threads merge independently, and those into buckets.
+
+use std::ops::Range;
 
 use super::Run;
-use crate::reduce::Stage;
+use super::sort::sort_slices;
+
+/// Past this many, buckets get larger, because dealing records to more would thrash the cache.
+const MOST_BUCKETS: u64 = 1 << 14;
+/// A range has about this many buckets' worth of bytes.
+const RANGE_BUCKETS: u64 = 4;
 
 /// From `start`, up to but not including `end`.
 #[derive(Default)]
 pub struct KeyRange {
     pub start: Vec<u8>,
     pub end: Option<Vec<u8>>,
+    pub buckets: Range<usize>,
 }
 
-/// The ranges are in order, and cover every key.
-pub fn key_ranges(runs: &[Run], stage: &Stage, range_bytes: u64) -> Vec<KeyRange> {
-    // Each sample stands for the bytes up to the run's next one.
-    let mut samples: Vec<(&[u8], u64)> = Vec::new();
+pub struct Cuts {
+    /// The least key of each bucket but the first. They ascend strictly.
+    pub bounds: Vec<Vec<u8>>,
+    /// In order. They cover every key.
+    pub ranges: Vec<KeyRange>,
+}
+
+/// A bucket has about `bucket_bytes` of the records in memory, or else only one key. For a key, `range_start`
+/// gives the nearest place at or before it where a range may start.
+pub fn cut(runs: &[Run], bucket_bytes: usize, range_start: impl Fn(&[u8]) -> &[u8]) -> Cuts {
+    let in_memory: u64 = runs.iter().filter(|run| run.store().is_some()).map(Run::bytes).sum();
+    let bucket_bytes = (bucket_bytes as u64).max(in_memory / MOST_BUCKETS);
+    // Each range starts by reading a block of each run on disk, which must be a small part of it.
+    let range_bytes = RANGE_BUCKETS * bucket_bytes * (1 + runs.iter().filter_map(Run::on_disk).count() as u64 / 4);
+
+    let (mut keys, mut weights) = (Vec::new(), Vec::new());
     for run in runs {
-        match run {
-            Run::Memory(memory) => {
-                let count = (run.bytes() * runs.len().min(8) as u64 / range_bytes + 1).min(memory.records() as u64);
-                let places = (0..count).map(|sample| (sample * memory.records() as u64 / count) as usize);
-                samples.extend(places.map(|place| (memory.key(place), run.bytes() / count)));
-            }
-            Run::Disk(disk) => {
-                let ends = disk.index.iter().skip(1).map(|entry| entry.1).chain([disk.end()]);
-                samples.extend(disk.index.iter().zip(ends).map(|((key, start), end)| (&**key, end - start)));
-            }
+        let in_memory =
+            run.store().into_iter().flat_map(|store| store.samples()).map(|(key, bytes)| (key, bytes, bytes));
+        let on_disk = run.on_disk().into_iter().flat_map(|run| run.samples()).map(|(key, bytes)| (key, bytes, 0));
+        for (key, bytes, bytes_in_memory) in in_memory.chain(on_disk) {
+            keys.push(key);
+            weights.push((bytes, bytes_in_memory));
         }
     }
-    samples.sort();
-    let (mut ranges, mut open, mut open_bytes) = (Vec::new(), KeyRange::default(), 0);
-    for (key, bytes) in samples {
-        let boundary = if stage.needs_whole_groups() { stage.group_of(key) } else { key };
-        if open_bytes >= range_bytes && *boundary > *open.start {
-            let start = std::mem::replace(&mut open.start, boundary.to_vec());
-            ranges.push(KeyRange { start, end: Some(boundary.to_vec()) });
-            open_bytes = 0;
+
+    let (mut bounds, mut ranges, mut open) = (Vec::<Vec<u8>>::new(), Vec::new(), KeyRange::default());
+    let (mut in_range, mut in_bucket) = (0, 0);
+    for sample in sort_slices(&keys) {
+        let (key, last) = (keys[sample], bounds.last().map(Vec::as_slice));
+        let start = Some(key).filter(|_| in_range >= range_bytes).map(&range_start);
+        if let Some(start) = start.filter(|&start| start > last.unwrap_or_default()) {
+            bounds.push(start.into());
+            let next = KeyRange { start: start.into(), end: None, buckets: bounds.len()..bounds.len() };
+            (open.end, open.buckets.end) = (Some(start.into()), bounds.len());
+            ranges.push(std::mem::replace(&mut open, next));
+            (in_range, in_bucket) = (0, 0);
+        } else if in_bucket >= bucket_bytes && Some(key) >= last {
+            bounds.push(if Some(key) == last { successor(key) } else { key.into() });
+            in_bucket = 0;
         }
-        open_bytes += bytes;
+        (in_range, in_bucket) = (in_range + weights[sample].0, in_bucket + weights[sample].1);
     }
+    open.buckets.end = bounds.len() + 1;
     ranges.push(open);
-    ranges
+    Cuts { bounds, ranges }
+}
+
+/// The least key above this one.
+fn successor(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}
+
+impl Cuts {
+    pub fn has_one_key(&self, bucket: usize) -> bool {
+        let bounds = bucket.checked_sub(1).and_then(|before| self.bounds.get(before..=bucket));
+        bounds.is_some_and(|bounds| bounds[1] == successor(&bounds[0]))
+    }
 }

@@ -1,90 +1,72 @@
-//! A run is records in key order.
+//! What one phase leaves for the next.
 
-use super::sort::{Keys, sort_ids};
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
+
 use super::spill::DiskRun;
 use crate::error::Result;
-use crate::reduce::{Pages, Record, Store};
-use crate::simd::prefetch;
+use crate::reduce::{Record, Store};
+
+/// A batch takes at most this many from each run.
+pub const BATCH_RECORDS: usize = 1024;
 
 pub enum Run {
-    Memory(MemoryRun),
+    /// In no order: records in memory are sorted only as they are merged.
+    Memory(Store),
+    /// As `Memory`, where no key comes twice, here or in another run of this kind.
+    Unique(Store),
+    /// In key order.
     Disk(DiskRun),
 }
 
 impl Run {
+    pub fn store(&self) -> Option<&Store> {
+        match self {
+            Self::Memory(store) | Self::Unique(store) => Some(store),
+            Self::Disk(_) => None,
+        }
+    }
+
+    pub fn into_store(self) -> Option<Store> {
+        if let Self::Memory(store) | Self::Unique(store) = self { Some(store) } else { None }
+    }
+
+    pub fn on_disk(&self) -> Option<&DiskRun> {
+        if let Self::Disk(run) = self { Some(run) } else { None }
+    }
+
     pub fn bytes(&self) -> u64 {
         match self {
-            Self::Memory(run) => 8 * run.words().len() as u64,
+            Self::Memory(store) | Self::Unique(store) => 8 * store.words().len() as u64,
             Self::Disk(run) => run.bytes(),
         }
     }
 }
 
-/// Records where they were written, and the order to read them in.
-pub struct MemoryRun {
+/// Records in which those of a group come together.
+pub trait Batches {
+    /// `None` at the end.
+    fn next<'a>(&'a mut self, arena: &'a Bump) -> Result<Option<&'a [Record<'a>]>>;
+}
+
+/// Reads a store of unique keys as it lies.
+pub struct Scan {
     store: Store,
-    entries: Pages,
-    offset_mask: u64,
+    offset: usize,
 }
 
-struct StoredKeys<'s> {
-    words: &'s [u64],
-    ordered_tail: usize,
-}
-
-impl Keys for StoredKeys<'_> {
-    #[inline(always)]
-    fn key(&self, offset: usize) -> &[u8] {
-        let key = Record::key_at(self.words, offset);
-        &key[..key.len() - self.ordered_tail]
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, offset: usize, depth: usize) {
-        prefetch(self.words, offset);
-        prefetch(self.words, offset + 3 + depth / 8);
-    }
-
-    fn end_themselves(&self) -> bool {
-        self.ordered_tail > 0
+impl Scan {
+    pub fn new(store: Store) -> Self {
+        Self { store, offset: 1 }
     }
 }
 
-impl MemoryRun {
-    /// Each key ends in `ordered_tail` bytes that ascend through the store, and so need no sorting.
-    pub fn sort(store: Store, ordered_tail: usize) -> Result<Self> {
-        let mut entries = Pages::new(store.records(), store.records())?;
-        entries.iter_mut().zip(store.offsets()).for_each(|(entry, offset)| *entry = offset as u64);
-        let offset_bits = store.words().len().ilog2() + 1;
-        sort_ids(&mut entries[..store.records()], offset_bits, &StoredKeys { words: store.words(), ordered_tail });
-        Ok(Self { store, entries, offset_mask: (1 << offset_bits) - 1 })
-    }
-
-    pub fn words(&self) -> &[u64] {
-        self.store.words()
-    }
-
-    pub fn records(&self) -> usize {
-        self.store.records()
-    }
-
-    pub fn held_bytes(&self) -> usize {
-        8 * (self.words().len() + self.records())
-    }
-
-    /// The offsets of these records, by their places in key order.
-    pub fn offsets(&self, places: std::ops::Range<usize>) -> impl Iterator<Item = usize> {
-        self.entries[places].iter().map(|entry| (entry & self.offset_mask) as usize)
-    }
-
-    pub fn key(&self, place: usize) -> &[u8] {
-        Record::key_at(self.words(), (self.entries[place] & self.offset_mask) as usize)
-    }
-
-    /// How many keys are less than `key`.
-    pub fn count_below(&self, key: &[u8]) -> usize {
-        let words = self.words();
-        self.entries[..self.records()]
-            .partition_point(|entry| Record::key_at(words, (entry & self.offset_mask) as usize) < key)
+impl Batches for Scan {
+    fn next<'a>(&'a mut self, arena: &'a Bump) -> Result<Option<&'a [Record<'a>]>> {
+        let (words, mut records) = (self.store.words(), ArenaVec::with_capacity_in(BATCH_RECORDS, arena));
+        let mut offsets = Record::offsets(words, self.offset);
+        records.extend(offsets.by_ref().take(BATCH_RECORDS).map(|offset| Record::at(words, offset)));
+        self.offset = offsets.next().unwrap_or(words.len());
+        Ok(Some(records.into_bump_slice()).filter(|records| !records.is_empty()))
     }
 }

@@ -1,4 +1,4 @@
-//! Sorts byte strings that lie elsewhere in memory.
+//! Sorts byte strings that lie elsewhere in the cache.
 //!
 //! Each round looks at 16 bytes of every key in a stretch, packs just the bits that differ among them
 //! above the key's id, and sorts those words. Digits and shared prefixes so cost few bits or none.
@@ -10,17 +10,23 @@ use crate::simd::{Isa, is_less_from, sixteen_from, vectorized};
 
 /// Up to this many keys are compared directly.
 const FEW: usize = 12;
-const LOOKAHEAD: usize = 16;
 
 pub trait Keys {
     fn key(&self, id: usize) -> &[u8];
-    /// Asks for the memory that holds the key's bytes from `depth` on.
-    fn prefetch(&self, id: usize, depth: usize);
+}
 
-    /// Whether no key is the start of a longer one.
-    fn end_themselves(&self) -> bool {
-        false
+impl Keys for &[&[u8]] {
+    #[inline(always)]
+    fn key(&self, id: usize) -> &[u8] {
+        self[id]
     }
+}
+
+/// The keys' indexes, in the order of the keys.
+pub fn sort_slices(keys: &[&[u8]]) -> impl ExactSizeIterator<Item = usize> + use<> {
+    let (mut entries, id_bits) = (Vec::from_iter(0..keys.len() as u64), usize::BITS - keys.len().leading_zeros());
+    sort_ids(&mut entries, id_bits, &keys);
+    entries.into_iter().map(move |entry| (entry & ((1 << id_bits) - 1)) as usize)
 }
 
 /// Sorts ascending ids, each below 2^`id_bits`, by their keys; equal keys keep their order.
@@ -54,22 +60,13 @@ impl<K: Keys> Sorter<'_, K> {
     }
 
     #[inline(always)]
-    fn prefetch(&self, entry: Option<&u64>, depth: usize) {
-        if let Some(&entry) = entry {
-            self.keys.prefetch(self.id(entry), depth);
-        }
-    }
-
-    #[inline(always)]
     fn sort(&mut self, isa: impl Isa, entries: &mut [u64], start: usize, mut depth: usize) {
         if entries.len() <= FEW {
             return self.sort_few(entries, depth);
         }
-        (0..LOOKAHEAD).for_each(|index| self.prefetch(entries.get(index), depth));
-        let (differing, longest) = loop {
+        let differing = loop {
             let (first, mut differing, mut longest) = (sixteen_from(self.key(entries[0]), depth), 0, 0);
-            for (index, &entry) in entries.iter().enumerate() {
-                self.prefetch(entries.get(index + LOOKAHEAD), depth);
+            for &entry in &*entries {
                 let key = self.key(entry);
                 (differing, longest) = (differing | sixteen_from(key, depth) ^ first, longest.max(key.len()));
             }
@@ -77,24 +74,21 @@ impl<K: Keys> Sorter<'_, K> {
                 (16, false) => return entries.sort_unstable_by_key(|&entry| (self.key(entry).len(), self.id(entry))),
                 (16, true) => depth = self.shared_length(entries, depth + 16),
                 (shared @ 10.., true) => depth += shared,
-                _ => break (differing, longest),
+                _ => break differing,
             }
         };
 
         let mut packed = differing;
         (64 - self.id_bits..differing.count_ones()).for_each(|_| packed &= packed - 1);
         let (high, low) = ((packed >> 64) as u64, packed as u64);
-        for index in 0..entries.len() {
-            self.prefetch(entries.get(index + LOOKAHEAD), depth);
-            let bytes = sixteen_from(self.key(entries[index]), depth);
+        for entry in &mut *entries {
+            let bytes = sixteen_from(self.key(*entry), depth);
             let bits =
                 isa.extract_bits((bytes >> 64) as u64, high) << low.count_ones() | isa.extract_bits(bytes as u64, low);
-            entries[index] = bits << self.id_bits | self.id(entries[index]) as u64;
+            *entry = bits << self.id_bits | self.id(*entry) as u64;
         }
         entries.sort_unstable();
-        if !(packed == differing && longest <= depth + 16 && self.keys.end_themselves()) {
-            self.settle_ties(entries, start, depth + (differing ^ packed).leading_zeros() as usize / 8);
-        }
+        self.settle_ties(entries, start, depth + (differing ^ packed).leading_zeros() as usize / 8);
     }
 
     #[inline(always)]
@@ -103,11 +97,6 @@ impl<K: Keys> Sorter<'_, K> {
         let ties = |entries: &[u64], index: usize| (entries[index] ^ entries[index - 1]) >> id_bits == 0;
         let mut first = 0;
         for index in 1..=entries.len() {
-            let ahead = index + 2 * LOOKAHEAD;
-            if ahead < entries.len() && ties(entries, ahead) {
-                self.prefetch(entries.get(ahead - 1), depth);
-                self.prefetch(entries.get(ahead), depth);
-            }
             if index < entries.len() && ties(entries, index) {
                 continue;
             }
@@ -151,14 +140,6 @@ impl<K: Keys> Sorter<'_, K> {
 mod tests {
     use super::*;
 
-    impl Keys for Vec<Vec<u8>> {
-        fn key(&self, id: usize) -> &[u8] {
-            &self[id]
-        }
-
-        fn prefetch(&self, _: usize, _: usize) {}
-    }
-
     #[test]
     fn the_order_is_that_of_the_bytes() {
         let mut random = fastrand::Rng::with_seed(5);
@@ -172,7 +153,7 @@ mod tests {
                 key.extend((0..random.usize(..longest)).map(|_| random.choice(&alphabet).unwrap()).collect::<Vec<_>>());
             }
             let (mut entries, id_bits): (Vec<u64>, _) = ((0..count as u64).collect(), random.u32(16..=40));
-            sort_ids(&mut entries, id_bits, &keys);
+            sort_ids(&mut entries, id_bits, &&keys.iter().map(Vec::as_slice).collect::<Vec<_>>()[..]);
             let mut expected: Vec<u64> = (0..count as u64).collect();
             expected.sort_by_key(|&id| &keys[id as usize]);
             assert!(entries.iter().map(|entry| entry & ((1 << id_bits) - 1)).eq(expected), "round {round}");

@@ -7,10 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bumpalo::Bump;
 use parking_lot::Mutex;
 
-use super::{KeyRange, Merge, Run};
+use super::{Merger, Run};
 use crate::error::{Error, IoContext, Result};
 use crate::reduce::Record;
 use crate::work::Crew;
@@ -24,6 +23,7 @@ const INDEX_SHARE: usize = 512;
 
 pub struct SpillArea {
     dir: PathBuf,
+    bucket_bytes: usize,
     state: Mutex<Allotted>,
 }
 
@@ -44,12 +44,12 @@ pub struct DiskRun {
     file: Arc<SpillFile>,
     extent: std::ops::Range<u64>,
     /// Some blocks' first keys, with their positions.
-    pub index: Vec<(Box<[u8]>, u64)>,
+    index: Vec<(Box<[u8]>, u64)>,
 }
 
 impl SpillArea {
-    pub fn new(dir: PathBuf) -> Self {
-        Self { dir, state: Mutex::default() }
+    pub fn new(dir: PathBuf, bucket_bytes: usize) -> Self {
+        Self { dir, bucket_bytes, state: Mutex::default() }
     }
 
     /// How many runs were written, and their size.
@@ -76,13 +76,7 @@ impl SpillArea {
         let (file, start) = self.allot(record_bytes + record_bytes / BLOCK_WORDS as u64 + 16)?;
         let mut writer =
             Writer { run: DiskRun { file, extent: start..start, index: Vec::new() }, words: Vec::new(), block: None };
-        let everything = KeyRange::default();
-        let (mut merge, mut arena) = (Merge::new(runs, &everything), Bump::new());
-        while let Some(records) = merge.next(&arena)? {
-            crew.check()?;
-            records.iter().try_for_each(|record| writer.push(*record))?;
-            arena.reset();
-        }
+        Merger::visit(runs, self.bucket_bytes, crew, |record| writer.push(record))?;
         writer.close_block(0)?;
         Ok(Run::Disk(writer.run))
     }
@@ -144,6 +138,12 @@ impl DiskRun {
         self.index.iter().map(|(key, _)| key.len() + 48).sum()
     }
 
+    /// Some keys, each with the number of bytes up to the next.
+    pub fn samples(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        let ends = self.index.iter().skip(1).map(|entry| entry.1).chain([self.end()]);
+        self.index.iter().zip(ends).map(|((key, start), end)| (&**key, end - start))
+    }
+
     /// A block before which every key is less than `key`.
     pub fn position_for(&self, key: &[u8]) -> u64 {
         let after = self.index.partition_point(|(first, _)| **first < *key);
@@ -172,7 +172,7 @@ impl DiskRun {
 
 /// Merges the smallest runs with one another until at most `fan_in` are left.
 pub fn limit_fan_in(mut runs: Vec<Run>, fan_in: usize, spills: &SpillArea, crew: &Crew) -> Result<Vec<Run>> {
-    while runs.iter().filter(|run| matches!(run, Run::Disk(_))).count() > fan_in {
+    while runs.iter().filter_map(Run::on_disk).count() > fan_in {
         runs.sort_by_key(|run| std::cmp::Reverse(run.bytes()));
         let (mut excess, mut batches) = (runs.len() - fan_in, Vec::new());
         let batch_size = (excess.div_ceil(crew.threads()) + 1).min(fan_in);

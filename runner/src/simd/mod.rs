@@ -24,6 +24,8 @@ pub trait Isa: Copy {
     fn bytes(self, lanes: Self::Lanes) -> [u8; WINDOW];
     fn equal(self, lanes: Self::Lanes, byte: u8) -> u64;
     fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64;
+    /// A bit for each of the numbers that equals `wanted`.
+    fn equal_numbers(self, numbers: &[u32; 8], wanted: u32) -> u32;
     /// The position of the set bit that has `n` below it; 64 if there is none.
     fn nth_bit(self, mask: u64, n: u32) -> usize;
     /// Packs the bits of `value` that `mask` selects at the low end.
@@ -314,6 +316,9 @@ mod tests {
             let (value, bits) = (random.u64(..), random.u64(..) | random.u64(..) << random.u8(..64));
             let packed = Bits(bits).enumerate().map(|(to, from)| (value >> from & 1) << to).sum::<u64>();
             assert_eq!(isa.extract_bits(value, bits), packed);
+            let numbers = [(); 8].map(|()| random.u32(..3) << 30);
+            let equal = (0..8).map(|at| u32::from(numbers[at] == 1 << 31) << at).sum::<u32>();
+            assert_eq!(isa.equal_numbers(&numbers, 1 << 31), equal);
             let n = random.u32(..70);
             assert_eq!(isa.nth_bit(bits, n), Bits(bits).nth(n as usize).unwrap_or(WINDOW));
             let mut copy = [0; 200];

@@ -37,6 +37,11 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
+    fn equal_numbers(self, numbers: &[u32; 8], wanted: u32) -> u32 {
+        numbers.iter().enumerate().fold(0, |mask, (at, &number)| mask | u32::from(number == wanted) << at)
+    }
+
+    #[inline(always)]
     fn bytes(self, lanes: Self::Lanes) -> [u8; WINDOW] {
         lanes
     }

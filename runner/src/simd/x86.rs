@@ -152,6 +152,15 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn equal_numbers(self, numbers: &[u32; 8], wanted: u32) -> u32 {
+        // SAFETY: `self` exists, so the CPU has AVX2.
+        unsafe {
+            let equal = _mm256_cmpeq_epi32(bytemuck::cast(*numbers), _mm256_set1_epi32(wanted as i32));
+            _mm256_movemask_ps(_mm256_castsi256_ps(equal)) as u32
+        }
+    }
+
+    #[inline(always)]
     fn extract_bits(self, value: u64, mask: u64) -> u64 {
         // SAFETY: `self` exists, so the CPU has BMI2.
         unsafe { _pext_u64(value, mask) }
@@ -221,6 +230,11 @@ impl Isa for Avx512 {
     fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64 {
         // SAFETY: `self` exists, so the CPU has AVX-512.
         unsafe { _mm512_cmple_epu8_mask(lanes, _mm512_set1_epi8(byte as i8)) }
+    }
+
+    #[inline(always)]
+    fn equal_numbers(self, numbers: &[u32; 8], wanted: u32) -> u32 {
+        self.0.equal_numbers(numbers, wanted)
     }
 
     #[inline(always)]

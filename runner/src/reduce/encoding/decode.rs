@@ -1,0 +1,158 @@
+//! Encoded rows back to values.
+
+use bumpalo::Bump;
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::{Form, Slot, number};
+use crate::simd::first_sixteen;
+use crate::value::{Builder, Column, Gap, List, Scalar, Type, Value};
+
+/// Takes one slot off the front of each row.
+pub fn decode<'a>(slot: &Slot, rows: &mut [&'a [u8]], arena: &'a Bump) -> Column<'a> {
+    #[inline(always)]
+    fn each<'a, T: Scalar<'a>>(
+        slot: &Slot,
+        rows: &mut [&'a [u8]],
+        arena: &'a Bump,
+        take: impl Fn(&mut &'a [u8]) -> T,
+    ) -> Column<'a> {
+        let mut column = Builder::new(rows.len(), arena);
+        rows.iter_mut().for_each(|row| column.push(take_presence(slot, row).map(|()| take(row))));
+        column.finish()
+    }
+    match (&slot.signature.kind, slot.form) {
+        (_, Form::Raw) => each(slot, rows, arena, std::mem::take),
+        (Type::Text, _) => each(slot, rows, arena, |row| take_text(row, arena)),
+        (Type::Number, Form::Exact) => number::take_usual_exact(slot.signature.nullable, rows, arena)
+            .unwrap_or_else(|| each(slot, rows, arena, number::take_exact)),
+        (Type::Number, _) => number::take_usual_ordered(slot.signature.nullable, rows, arena)
+            .unwrap_or_else(|| each(slot, rows, arena, number::take_ordered)),
+        (kind, _) => Column::collect(kind, rows.iter_mut().map(|row| take_slot(slot, row, arena)), arena),
+    }
+}
+
+/// Takes one slot off the front of one row.
+pub fn take_slot<'a>(slot: &Slot, row: &mut &'a [u8], arena: &'a Bump) -> Result<Value<'a>, Gap<'a>> {
+    take_presence(slot, row)?;
+    Ok(match slot.form {
+        Form::Raw => Value::Text(std::mem::take(row)),
+        form => take(&slot.signature.kind, form == Form::Exact, row, arena),
+    })
+}
+
+/// How many bytes of `row` these slots take. Each is ascending or descending.
+#[inline(always)]
+pub fn encoded_length(slots: &[Slot], row: &[u8]) -> usize {
+    slots.iter().fold(0, |length, slot| {
+        let flip = if slot.form == Form::Descending { u8::MAX } else { 0 };
+        let start = length + usize::from(slot.signature.nullable);
+        let is_null = slot.signature.nullable && row[length] == flip;
+        start + if is_null { 0 } else { value_length(&slot.signature.kind, &row[start..], flip) }
+    })
+}
+
+/// Each byte of `row` was xor-ed with `flip`.
+#[inline(always)]
+fn value_length(kind: &Type, row: &[u8], flip: u8) -> usize {
+    match kind {
+        Type::Null | Type::Text | Type::TextOrList => first_at_most(row, 0, flip) + 1,
+        Type::Number => {
+            let fraction = 1 + number::ordered_size(row[0] ^ flip).0;
+            fraction + 1 + if row[fraction] == flip { 0 } else { first_at_most(&row[fraction..], 0, flip) }
+        }
+        Type::Float => 8,
+        Type::Bool => 1,
+        Type::Time => 12,
+        Type::Date => 4,
+        Type::List(item) => list_length(item, row, flip),
+    }
+}
+
+fn list_length(item: &Type, row: &[u8], flip: u8) -> usize {
+    let mut length = 0;
+    loop {
+        length += match row[length] ^ flip {
+            0 => return length + 1,
+            1 => 1,
+            _ => 1 + value_length(item, &row[length + 1..], flip),
+        };
+    }
+}
+
+#[inline(always)]
+fn take_presence(slot: &Slot, row: &mut &[u8]) -> Result<(), Gap<'static>> {
+    if slot.signature.nullable && take_array(row) == [0] { Err(Gap::Null) } else { Ok(()) }
+}
+
+#[inline(always)]
+pub fn take_array<const N: usize>(row: &mut &[u8]) -> [u8; N] {
+    let (taken, rest) = row.split_first_chunk().expect("an encoded row is whole");
+    *row = rest;
+    *taken
+}
+
+/// Where the first byte up to `limit` stands, once xor-ed with `flip`. Encoded text always has one.
+#[inline(always)]
+fn first_at_most(text: &[u8], limit: u8, flip: u8) -> usize {
+    const ONES: u128 = u128::from_le_bytes([1; 16]);
+    let mut at = 0;
+    loop {
+        let [low, high] = first_sixteen(&text[at..]);
+        let bytes = (u128::from(low) | u128::from(high) << 64) ^ u128::from_le_bytes([flip; 16]);
+        let found = bytes.wrapping_sub(ONES * (u128::from(limit) + 1)) & !bytes & (ONES << 7);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 16;
+    }
+}
+
+#[inline(always)]
+fn take_text<'a>(row: &mut &'a [u8], arena: &'a Bump) -> &'a [u8] {
+    let plain = first_at_most(row, 1, 0);
+    let length = if row[plain] == 0 { plain } else { first_at_most(row, 0, 0) };
+    let text = &row[..length];
+    *row = &row[length + 1..];
+    if length == plain { text } else { unescape(text, arena) }
+}
+
+#[cold]
+fn unescape<'a>(text: &[u8], arena: &'a Bump) -> &'a [u8] {
+    let mut bytes = text.iter().copied();
+    let plain = std::iter::from_fn(|| {
+        bytes.next().and_then(|byte| if byte == 1 { Some(bytes.next()? - 1) } else { Some(byte) })
+    });
+    arena.alloc_slice_copy(&plain.collect::<Vec<u8>>())
+}
+
+fn take<'a>(kind: &Type, is_exact: bool, row: &mut &'a [u8], arena: &'a Bump) -> Value<'a> {
+    match kind {
+        Type::Null | Type::Text | Type::TextOrList => Value::Text(take_text(row, arena)),
+        Type::Number if is_exact => Value::Number(number::take_exact(row)),
+        Type::Number => Value::Number(number::take_ordered(row)),
+        Type::Float => {
+            let bits = u64::from_be_bytes(take_array(row));
+            Value::Float(f64::from_bits(if bits >> 63 == 0 { !bits } else { bits & !(1 << 63) }))
+        }
+        Type::Bool => Value::Bool(take_array(row) == [1]),
+        Type::Time => {
+            let second = i64::from_be_bytes(take_array(row)) ^ i64::MIN;
+            Value::Time(Timestamp::new(second, i32::from_be_bytes(take_array(row)) ^ i32::MIN).expect("it was a time"))
+        }
+        Type::Date => {
+            let [high, low, month, day] = take_array(row);
+            Value::Date(
+                Date::new(i16::from_be_bytes([high, low]) ^ i16::MIN, month as i8, day as i8).expect("it was a date"),
+            )
+        }
+        Type::List(item) => {
+            let items = std::iter::from_fn(|| match take_array(row) {
+                [0] => None,
+                [1] => Some(Err(Gap::Null)),
+                _ => Some(Ok(take(item, is_exact, row, arena))),
+            });
+            Value::List(List::whole(Column::collect(item, items, arena), arena))
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Columns to encoded rows.
+
+use bumpalo::Bump;
+
+use super::{Form, Slot, number};
+use crate::expr::Signature;
+use crate::simd::{COPY_SLACK, Isa, copy_over, vectorized};
+use crate::value::{Column, Decimal, Value, Values};
+
+/// Encodes each row of `columns`, which has one column per slot.
+pub fn encode<'a>(slots: &[Slot], columns: &[Column<'a>], rows: usize, arena: &'a Bump) -> &'a [&'a [u8]] {
+    if let [Slot { form: Form::Raw, signature: Signature { nullable: false, .. }, .. }] = slots {
+        return columns[0].slice(arena);
+    }
+    let fixed = columns.iter().map(|column| 1 + fixed_bound(column)).sum::<usize>() + COPY_SLACK;
+    let ends = arena.alloc_slice_fill_copy(rows, fixed);
+    for (slot, column) in slots.iter().zip(columns) {
+        match column.values {
+            Values::Text(texts) if matches!(slot.form, Form::Raw | Form::RawDescending) => {
+                ends.iter_mut().zip(texts).for_each(|(end, text)| *end += text.len())
+            }
+            Values::Text(texts) => ends.iter_mut().zip(texts).for_each(|(end, text)| *end += 2 * text.len()),
+            Values::List(lists) => ends.iter_mut().zip(lists).for_each(|(end, list)| *end += bound(Value::List(*list))),
+            _ => {}
+        }
+    }
+    let mut total = 0;
+    let starts = arena.alloc_slice_fill_iter(ends.iter_mut().map(|end| {
+        (*end, total) = (total, total + *end);
+        *end
+    }));
+    let bytes = arena.alloc_slice_fill_copy(total, 0);
+    vectorized!(|isa| for (slot, column) in slots.iter().zip(columns) {
+        let target = Target { slot, column, bytes: &mut *bytes, ends: &mut *ends };
+        let is_exact = slot.form == Form::Exact;
+        match column.values {
+            Values::Text(texts) if matches!(slot.form, Form::Raw | Form::RawDescending) => target.fill(
+                #[inline(always)]
+                |row, out| copy_over(texts[row], out),
+            ),
+            Values::Text(texts) => target.fill(
+                #[inline(always)]
+                |row, out| put_text(isa, texts[row], out),
+            ),
+            Values::Fixed(units, scale) if is_exact => target.fill(
+                #[inline(always)]
+                |row, out| number::put_exact(Decimal { units: units[row].into(), scale }, out),
+            ),
+            Values::Fixed(units, 0) => target.fill(
+                #[inline(always)]
+                |row, out| number::put_ordered_whole(units[row], out),
+            ),
+            _ => target.fill(
+                #[inline(always)]
+                |row, out| column.get(row).map_or(0, |value| put(isa, value, is_exact, out)),
+            ),
+        }
+    });
+    let bytes = &*bytes;
+    arena.alloc_slice_fill_iter(starts.iter().zip(&*ends).map(|(&start, &end)| &bytes[start..end]))
+}
+
+fn fixed_bound(column: &Column) -> usize {
+    match column.values {
+        Values::Text(_) | Values::List(_) | Values::Bool(_) => 1,
+        Values::Date(_) => 4,
+        Values::Fixed(_, 0) | Values::Float(_) | Values::Time(_) => 12,
+        Values::Fixed(..) | Values::Decimal(_) => number::MAX_BYTES,
+    }
+}
+
+fn bound(value: Value) -> usize {
+    match value {
+        Value::Text(text) => 2 * text.len() + 1,
+        Value::List(list) => list.iter().map(|item| 1 + item.map_or(0, bound)).sum::<usize>() + 1,
+        _ => number::MAX_BYTES,
+    }
+}
+
+struct Target<'t> {
+    slot: &'t Slot,
+    column: &'t Column<'t>,
+    bytes: &'t mut [u8],
+    ends: &'t mut [usize],
+}
+
+impl Target<'_> {
+    #[inline(always)]
+    fn fill(self, mut put: impl FnMut(usize, &mut [u8]) -> usize) {
+        let (nullable, descending) =
+            (self.slot.signature.nullable, matches!(self.slot.form, Form::Descending | Form::RawDescending));
+        for (row, end) in self.ends.iter_mut().enumerate() {
+            let out = &mut self.bytes[*end..];
+            let is_present = !nullable || self.column.gap(row).is_none();
+            out[0] = u8::from(is_present);
+            let length =
+                usize::from(nullable) + if is_present { put(row, &mut out[usize::from(nullable)..]) } else { 0 };
+            if descending {
+                let (start, rest) = out[..length.max(COPY_SLACK)].split_at_mut(COPY_SLACK);
+                // A fixed stretch needs no loop, and what lies past the end is not used.
+                start.iter_mut().for_each(|byte| *byte = !*byte);
+                rest.iter_mut().for_each(|byte| *byte = !*byte);
+            }
+            *end += length;
+        }
+    }
+}
+
+/// Text ends in a 0. Its own 0 and 1 become 1 1 and 1 2.
+#[inline(always)]
+fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
+    let mut length = 0;
+    if isa.position(text, |window| window.at_most(1)).is_none() {
+        length = copy_over(text, out);
+    } else {
+        for &byte in text {
+            let escape = usize::from(byte <= 1);
+            (out[length], out[length + escape]) = (1, byte + escape as u8);
+            length += 1 + escape;
+        }
+    }
+    out[length] = 0;
+    length + 1
+}
+
+#[inline]
+fn put(isa: impl Isa, value: Value, is_exact: bool, out: &mut [u8]) -> usize {
+    match value {
+        Value::Text(text) => put_text(isa, text, out),
+        Value::Number(number) if is_exact => number::put_exact(number, out),
+        Value::Number(number) => number::put_ordered(number, out),
+        Value::Float(float) => {
+            let bits = float.to_bits();
+            put_array((if float < 0.0 { !bits } else { bits | 1 << 63 }).to_be_bytes(), out)
+        }
+        Value::Bool(truth) => put_array([u8::from(truth)], out),
+        // Both parts have the instant's sign, so each orders as it is once made unsigned.
+        Value::Time(time) => {
+            put_array((time.as_second() ^ i64::MIN).to_be_bytes(), out)
+                + put_array((time.subsec_nanosecond() ^ i32::MIN).to_be_bytes(), &mut out[8..])
+        }
+        Value::Date(date) => {
+            let [high, low] = (date.year() ^ i16::MIN).to_be_bytes();
+            put_array([high, low, date.month() as u8, date.day() as u8], out)
+        }
+        Value::List(list) => {
+            let mut length = 0;
+            for item in list.iter() {
+                out[length] = 1 + u8::from(item.is_ok());
+                length += 1 + item.map_or(0, |item| put(isa, item, is_exact, &mut out[length + 1..]));
+            }
+            length + put_array([0], &mut out[length..])
+        }
+    }
+}
+
+#[inline(always)]
+fn put_array<const N: usize>(bytes: [u8; N], out: &mut [u8]) -> usize {
+    out[..N].copy_from_slice(&bytes);
+    N
+}

@@ -1,0 +1,58 @@
+//! Hashes keys, with seeds that no input can know.
+
+use std::hash::{BuildHasher, Hasher};
+
+use crate::simd::first_sixteen_as_stored;
+
+#[derive(Clone)]
+pub struct KeyHasher {
+    seeds: [u64; 2],
+    long: foldhash::fast::RandomState,
+}
+
+/// What a table needs of a key.
+#[derive(Clone, Copy, Default)]
+pub struct Digest {
+    start: [u64; 2],
+    pub length: u32,
+    /// Never 0.
+    pub hash: u32,
+}
+
+impl Default for KeyHasher {
+    fn default() -> Self {
+        let long = foldhash::fast::RandomState::default();
+        Self { seeds: [0, 1].map(|seed: u8| long.hash_one(seed)), long }
+    }
+}
+
+impl KeyHasher {
+    #[inline(always)]
+    pub fn digest(&self, key: &[u8]) -> Digest {
+        let start = first_sixteen_as_stored(key);
+        let mixed = if key.len() <= 16 {
+            let product = u128::from(start[0] ^ self.seeds[0])
+                * u128::from(start[1] ^ self.seeds[1].wrapping_add(key.len() as u64));
+            product as u64 ^ (product >> 64) as u64
+        } else {
+            self.hash_long(key)
+        };
+        Digest { start, length: key.len() as u32, hash: (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 | 1 }
+    }
+
+    #[inline(never)]
+    fn hash_long(&self, key: &[u8]) -> u64 {
+        let mut hasher = self.long.build_hasher();
+        hasher.write(key);
+        hasher.finish()
+    }
+}
+
+impl Digest {
+    /// Whether the record's key has this length and start. For a short key that settles it.
+    #[inline(always)]
+    pub fn matches(&self, words: &[u64], offset: usize) -> bool {
+        let stored = &words[offset..offset + 3];
+        u64::from(stored[0] as u32 ^ self.length) | (stored[1] ^ self.start[0]) | (stored[2] ^ self.start[1]) == 0
+    }
+}

@@ -1,0 +1,128 @@
+//! Finds the place of a key among sorted bounds, by comparing words.
+
+use std::hint::select_unpredictable;
+
+use crate::simd::{first_eight, is_less_from, starts_with};
+
+/// Up to this many bounds are compared whole.
+const FEW: usize = 2;
+pub const SEARCHED_KEYS: usize = 16;
+
+/// A search tree. Each level passes over the bytes that its bounds share, and compares the next 8.
+pub struct BoundSearch<'b> {
+    bounds: &'b [Vec<u8>],
+    /// How many bounds come before these.
+    before: usize,
+    /// All the bounds start with this.
+    shared: &'b [u8],
+    /// How much of `shared` the level above has checked.
+    checked: usize,
+    /// Empty if the bounds are to be compared whole.
+    heads: Vec<u64>,
+    /// For the first of each stretch of equal heads, the level that tells them apart.
+    ties: Vec<Option<Box<Self>>>,
+}
+
+#[inline(always)]
+fn head(key: &[u8], depth: usize) -> u64 {
+    key.get(depth..).map_or(0, first_eight).swap_bytes()
+}
+
+impl<'b> BoundSearch<'b> {
+    /// The bounds ascend strictly.
+    pub fn new(bounds: &'b [Vec<u8>]) -> Self {
+        Self::level(bounds, 0, 0)
+    }
+
+    /// The bounds, filled up with zeros, agree up to `checked`.
+    fn level(bounds: &'b [Vec<u8>], before: usize, checked: usize) -> Self {
+        let mut level = Self { bounds, before, shared: &[], checked, heads: Vec::new(), ties: Vec::new() };
+        if bounds.len() <= FEW || bounds[0].len() < checked {
+            return level;
+        }
+        let (first, last) = (&bounds[0], &bounds[bounds.len() - 1]);
+        let depth = first.iter().zip(last).take_while(|(a, b)| a == b).count();
+        level.shared = &first[..depth];
+        for tied in bounds.chunk_by(|a, b| head(a, depth) == head(b, depth)) {
+            level.ties.push(Some(Box::new(Self::level(tied, before + level.heads.len(), depth + 8))));
+            level.heads.extend(tied.iter().map(|bound| head(bound, depth)));
+            level.ties.resize_with(level.heads.len(), || None);
+        }
+        level
+    }
+
+    /// For each key, how many bounds are less than it or equal to it.
+    #[inline(always)]
+    pub fn places(&self, keys: &[&[u8]; SEARCHED_KEYS]) -> [usize; SEARCHED_KEYS] {
+        let heads = keys.map(|key| head(key, self.shared.len()));
+        // The searches go in step, so that none waits for its own loads.
+        let (mut below, mut size) = ([0; SEARCHED_KEYS], self.heads.len());
+        while size > 1 {
+            let (half, upper) = (size / 2, &self.heads[size / 2 - 1..]);
+            for (below, &head) in below.iter_mut().zip(&heads) {
+                *below = select_unpredictable(upper[*below] < head, *below + half, *below);
+            }
+            size -= half;
+        }
+        std::array::from_fn(|index| match self.heads.get(below[index]) {
+            Some(&bound) if self.is_within(keys[index]) => {
+                self.place_near(keys[index], heads[index], below[index] + usize::from(bound < heads[index]))
+            }
+            _ => self.place_by_whole_keys(keys[index]),
+        })
+    }
+
+    fn place(&self, key: &[u8]) -> usize {
+        if self.heads.is_empty() || !self.is_within(key) {
+            return self.place_by_whole_keys(key);
+        }
+        let head = head(key, self.shared.len());
+        self.place_near(key, head, self.heads.partition_point(|&bound| bound < head))
+    }
+
+    /// `below` is how many heads are less than the key's.
+    #[inline(always)]
+    fn place_near(&self, key: &[u8], head: u64, below: usize) -> usize {
+        if self.heads.get(below) != Some(&head) {
+            return self.before + below;
+        }
+        self.ties[below].as_ref().expect("it is the first with this head").place(key)
+    }
+
+    fn place_by_whole_keys(&self, key: &[u8]) -> usize {
+        self.before + self.bounds.partition_point(|bound| !is_less_from(key, bound, 0))
+    }
+
+    #[inline(always)]
+    fn is_within(&self, key: &[u8]) -> bool {
+        self.shared.len() <= self.checked
+            || key.get(self.checked..).is_some_and(|rest| starts_with(rest, &self.shared[self.checked..]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_place_is_that_of_a_plain_search() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..300 {
+            let stems: Vec<Vec<u8>> = (0..3).map(|_| vec![random.u8(..2); random.usize(..30)]).collect();
+            let (count, longest) = (random.usize(..80), random.usize(1..20));
+            let mut key = || {
+                let mut key = random.choice(&stems).unwrap().clone();
+                key.extend((0..random.usize(..longest)).map(|_| random.u8(..3) * random.u8(..2)).collect::<Vec<_>>());
+                key
+            };
+            let bounds = Vec::from_iter((0..count).map(|_| key()).collect::<std::collections::BTreeSet<_>>());
+            let search = BoundSearch::new(&bounds);
+            for key in (0..200).map(|_| key()).chain(bounds.iter().cloned()) {
+                assert_eq!(
+                    search.places(&[&key[..]; SEARCHED_KEYS])[3],
+                    bounds.iter().filter(|bound| **bound <= key).count()
+                );
+            }
+        }
+    }
+}

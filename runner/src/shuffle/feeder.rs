@@ -1,0 +1,102 @@
+//! One thread's rows of one stream, on their way to the shards. They wait here, so that a shard is locked
+//! for many rows at once, and a busy shard holds nobody up.
+
+use bumpalo::Bump;
+
+use super::Shards;
+use crate::error::Result;
+use crate::reduce::{Encoded, Narrow, Store};
+use crate::simd::{Isa, WINDOW, vectorized};
+
+/// A thread waits for a busy shard only when it has this many times the usual rows for it.
+const PATIENCE: usize = 32;
+
+pub struct Feeder<'r> {
+    shards: &'r Shards<'r>,
+    stream: usize,
+    /// For each shard.
+    waiting: Vec<Waiting>,
+    arena: Bump,
+}
+
+#[derive(Clone, Default)]
+struct Waiting {
+    /// The keys, then room for more.
+    text: Vec<u8>,
+    key_ends: Vec<usize>,
+    cells: Vec<Vec<u64>>,
+}
+
+impl Waiting {
+    fn text_bytes(&self) -> usize {
+        self.key_ends.last().copied().unwrap_or(0)
+    }
+
+    fn bytes(&self) -> usize {
+        self.text_bytes() + 8 * self.key_ends.len() * (1 + self.cells.len())
+    }
+
+    fn push(&mut self, Narrow { keys, cells }: &Narrow, rows: &[u32]) {
+        let (mut end, keys) = (self.text_bytes(), rows.iter().map(|&row| keys[row as usize]));
+        let needed = end + keys.clone().map(<[u8]>::len).sum::<usize>() + WINDOW;
+        self.text.resize(self.text.len().max(needed), 0);
+        let (text, known) = (&mut self.text[..], self.key_ends.len());
+        self.key_ends.resize(known + rows.len(), 0);
+        vectorized!(|isa| for (key, key_end) in keys.zip(&mut self.key_ends[known..]) {
+            end += isa.copy_over(key, &mut text[end..]);
+            *key_end = end;
+        });
+        self.cells.resize(cells.len(), Vec::new());
+        for (waiting, cells) in self.cells.iter_mut().zip(cells) {
+            waiting.extend(rows.iter().map(|&row| cells[row as usize]));
+        }
+    }
+
+    fn rows<'a>(&'a self, arena: &'a Bump) -> Narrow<'a> {
+        let (text, mut start) = (&self.text[..], 0);
+        let keys = self.key_ends.iter().map(|&end| &text[std::mem::replace(&mut start, end)..end]);
+        Narrow { keys: arena.alloc_slice_fill_iter(keys), cells: self.cells.iter().map(Vec::as_slice).collect() }
+    }
+}
+
+impl<'r> Feeder<'r> {
+    pub fn new(shards: &'r Shards<'r>, stream: usize) -> Self {
+        Self { shards, stream, waiting: vec![Waiting::default(); shards.count()], arena: Bump::new() }
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.waiting
+            .iter()
+            .map(|each| each.text.capacity() + 8 * each.key_ends.capacity() * (1 + each.cells.len()))
+            .sum()
+    }
+
+    pub fn push(&mut self, batch: &Narrow) {
+        let (hasher, count) = (self.shards.hasher.clone(), self.waiting.len() as u64);
+        let shard = |key: &&[u8]| ((u64::from(hasher.digest(key).hash) * count) >> 32) as u32;
+        let shards = &*self.arena.alloc_slice_fill_iter(batch.keys.iter().map(shard));
+        let rows = self.arena.alloc_slice_fill_copy(shards.len(), 0);
+        let starts = super::buckets::deal(shards.iter().copied().zip(0..), self.waiting.len(), rows);
+        for (waiting, own) in self.waiting.iter_mut().zip(starts.windows(2)) {
+            waiting.push(batch, &rows[own[0] as usize..own[1] as usize]);
+        }
+        self.arena.reset();
+    }
+
+    /// Hands over the rows for each shard that has enough and is free; or all. Returns the stores that filled up.
+    pub fn feed(&mut self, is_last: bool) -> Result<Vec<Store>> {
+        let enough = if is_last { 0 } else { self.shards.allowance.block_bytes / 2 / self.waiting.len().min(16) };
+        let mut full = Vec::new();
+        for (shard, waiting) in self.waiting.iter_mut().enumerate().filter(|(_, waiting)| waiting.bytes() > enough) {
+            let Some(shard) = self.shards.open(shard, waiting.bytes() > PATIENCE * enough) else { continue };
+            let stream = &self.shards.stage.streams[self.stream];
+            let batch = Encoded::of_narrow(stream, waiting.rows(&self.arena), &self.arena);
+            full.extend(shard.add(self.stream, &batch, &self.arena)?);
+            waiting.key_ends.clear();
+            waiting.cells.iter_mut().for_each(Vec::clear);
+            self.arena.reset();
+        }
+        Ok(full)
+    }
+}

@@ -1,0 +1,132 @@
+//! Group tables that all threads share, for when there are so many keys that a table for each thread would
+//! hold most of them again. A key's hash picks its shard.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use bumpalo::Bump;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Allowance, Run, SpillArea};
+use crate::error::Result;
+use crate::reduce::{Combiner, Encoded, KeyHasher, Stage, Store};
+use crate::work::Crew;
+
+const SHARDS_PER_THREAD: usize = 4;
+const MOST_SHARDS: usize = 256;
+
+pub struct Shards<'r> {
+    pub(super) stage: &'r Stage,
+    pub(super) allowance: Allowance,
+    threads: usize,
+    pub(super) hasher: KeyHasher,
+    shards: Vec<Mutex<Shard>>,
+    bytes: AtomicUsize,
+    /// How many threads are busy with shards that they took.
+    spilling: AtomicUsize,
+    /// For each stream, whether a thread has found that it has many keys.
+    is_shared: Vec<AtomicBool>,
+}
+
+#[derive(Default)]
+struct Shard {
+    combiner: Option<Combiner>,
+    /// Its part of `Shards::bytes`.
+    bytes: usize,
+}
+
+impl<'r> Shards<'r> {
+    /// `allowance` is that of each thread.
+    pub fn new(stage: &'r Stage, threads: usize, allowance: Allowance) -> Self {
+        let count = (SHARDS_PER_THREAD * threads).next_power_of_two().clamp(8, MOST_SHARDS);
+        Self {
+            stage,
+            allowance,
+            threads,
+            hasher: KeyHasher::default(),
+            shards: (0..count).map(|_| Mutex::default()).collect(),
+            bytes: AtomicUsize::new(0),
+            spilling: AtomicUsize::new(0),
+            is_shared: stage.streams.iter().map(|_| AtomicBool::new(false)).collect(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.shards.len()
+    }
+
+    pub fn is_shared(&self, stream: usize) -> bool {
+        self.is_shared[stream].load(Ordering::Relaxed)
+    }
+
+    pub fn share(&self, stream: usize) {
+        self.is_shared[stream].store(true, Ordering::Relaxed);
+    }
+
+    /// What the shards take of the memory of each thread that is not spilling.
+    pub fn bytes_per_thread(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed) / (self.threads - self.spilling.load(Ordering::Relaxed)).max(1)
+    }
+
+    /// Empties one thread's share of the shards, the largest, into `spill`.
+    pub fn take_share<T>(&self, spill: impl FnOnce(Vec<Run>) -> T) -> T {
+        let mut largest: Vec<_> = self.shards.iter().collect();
+        largest.sort_by_cached_key(|shard| std::cmp::Reverse(shard.lock().bytes));
+        largest.truncate(self.shards.len().div_ceil(self.threads));
+        let taken: Vec<Shard> = largest.into_iter().map(|shard| std::mem::take(&mut *shard.lock())).collect();
+        self.bytes.fetch_sub(taken.iter().map(|shard| shard.bytes).sum(), Ordering::Relaxed);
+        self.spilling.fetch_add(1, Ordering::Relaxed);
+        let outcome = spill(taken.into_iter().filter_map(|shard| Some(Run::Memory(shard.combiner?.store))).collect());
+        self.spilling.fetch_sub(1, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Empties all the shards into `runs`, once no thread adds to them.
+    pub fn add_to(&self, runs: &mut Vec<Run>, crew: &Crew, spills: &SpillArea) -> Result<()> {
+        let combiners = self.shards.iter().filter_map(|shard| std::mem::take(&mut *shard.lock()).combiner);
+        let run =
+            |each: Combiner| if each.has_unique_keys() { Run::Unique(each.store) } else { Run::Memory(each.store) };
+        let shards: Vec<Run> = combiners.map(run).collect();
+        if runs.iter().all(|run| run.on_disk().is_none()) {
+            runs.extend(shards);
+            return Ok(());
+        }
+        // Merging from disk needs buffers, so the records in memory must make way for them.
+        let shares = shards.chunks(self.shards.len().div_ceil(self.threads)).collect();
+        runs.extend(crew.each(shares, |share| spills.write(crew, share))?);
+        Ok(())
+    }
+
+    /// `None` if another thread has the shard, unless this one `waits`.
+    pub fn open(&self, shard: usize, waits: bool) -> Option<OpenShard<'_>> {
+        let shard = if waits { self.shards[shard].lock() } else { self.shards[shard].try_lock()? };
+        Some(OpenShard { shards: self, shard })
+    }
+}
+
+pub struct OpenShard<'s> {
+    shards: &'s Shards<'s>,
+    shard: MutexGuard<'s, Shard>,
+}
+
+impl OpenShard<'_> {
+    /// Returns the shard's old store, if that was full.
+    pub fn add(self, stream: usize, batch: &Encoded, arena: &Bump) -> Result<Option<Store>> {
+        let Self { shards, mut shard } = self;
+        let words = batch.most_words(batch.likely_words());
+        let full = shard.combiner.take_if(|combiner| combiner.store.free_words() < words);
+        let combiner = match &mut shard.combiner {
+            Some(combiner) => combiner,
+            empty => {
+                let expected_words = shards.allowance.expected_words * shards.threads / shards.count();
+                empty.insert(Combiner::new(
+                    shards.stage,
+                    Allowance { expected_words, ..shards.allowance }.store(words)?,
+                )?)
+            }
+        };
+        combiner.add(shards.stage, stream, batch, arena)?;
+        let bytes = combiner.peak_bytes(batch.rows());
+        shards.bytes.fetch_add(bytes.wrapping_sub(std::mem::replace(&mut shard.bytes, bytes)), Ordering::Relaxed);
+        Ok(full.map(|combiner| combiner.store))
+    }
+}
