@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use bumpalo::Bump;
 
-use super::counting::Tallies;
+use super::counting::{Tallier, Tallies};
 use super::ledger::{Entry, Ledger};
 use super::sink::{NewSink, Sink};
 use super::streaming::{self, Workshop};
@@ -55,7 +55,7 @@ struct Mapper<'m> {
     mapping: &'m Mapping<'m>,
     parser: Box<dyn Parser + 'm>,
     sink: Box<dyn Sink + 'm>,
-    tallies: Tallies,
+    tallier: Tallier<'m>,
     rows: u64,
     batch_records: usize,
 }
@@ -98,7 +98,7 @@ impl<'m> Mapping<'m> {
                 mapping: self,
                 parser: self.parser(&evaluator),
                 sink: sink(),
-                tallies: Tallies::default(),
+                tallier: Tallier::new(self.counters),
                 rows: 0,
                 batch_records: 16,
             };
@@ -124,7 +124,7 @@ impl<'m> Mapping<'m> {
                 mapper.sink.end_unit(block.ticket, block.is_last)?;
             }
             crew.check()?;
-            Ok((mapper.rows, mapper.tallies, mapper.sink.finish()?))
+            Ok((mapper.rows, mapper.tallier.finish()?, mapper.sink.finish()?))
         })?;
         let mut mapped =
             Mapped { records: ledger.into_consumer().close()?, rows: 0, runs: Vec::new(), tallies: Tallies::default() };
@@ -281,7 +281,7 @@ impl Mapper<'_> {
         };
         verdicts.accepted += frame.rows_in(verdicts.records).map_or(frame.rows, distinct) as u64;
         self.rows += frame.rows as u64;
-        self.tallies.count(self.mapping.counters, frame)?;
+        self.tallier.count(frame)?;
         self.sink.add(frame)
     }
 }

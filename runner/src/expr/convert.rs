@@ -142,7 +142,7 @@ fn parse_numbers<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<'a> {
     for (row, (units, text)) in units.iter_mut().zip(texts).enumerate() {
         let quick = match scale {
             0 => short_whole_number(text),
-            _ => marks.parse_short(text).filter(|parsed| parsed.1 == scale).map(|parsed| parsed.0),
+            _ => marks.parse_with_scale(text, scale),
         };
         if let Some(quick) = quick {
             *units = quick;

@@ -130,9 +130,7 @@ impl<'a> Frame<'a> {
         };
         Ok(match &node.op {
             Op::Input => unreachable!("the input `{}` was not supplied", node.label),
-            Op::Constant(Constant::Null) => {
-                Column::collect(&node.signature.kind, std::iter::repeat_n(Err(Gap::Null), self.rows), self.arena)
-            }
+            Op::Constant(Constant::Null) => Column::nulls(&node.signature.kind, rows, arena),
             Op::Constant(Constant::Text(text)) => repeat(Value::Text(text)),
             Op::Constant(Constant::Other(value)) => repeat(*value),
             Op::RunDate => repeat(Value::Date(environment.date)),

@@ -52,7 +52,9 @@ impl ReadSettings {
     #[inline]
     fn skips(&self, record: &[u8]) -> bool {
         let is_blank = || crate::value::characters::trim(record, char::is_whitespace).is_empty();
-        let may_be_blank = !self.keep_blank && !record.first().is_some_and(u8::is_ascii_graphic);
+        // All white space that is not ASCII starts with one of these bytes.
+        let may_be_blank =
+            !self.keep_blank && matches!(record.trim_ascii_start(), [] | [0x0b | 0xc2 | 0xe1..=0xe3, ..]);
         (may_be_blank && is_blank()) || self.comments.iter().any(|prefix| record.starts_with(prefix.as_bytes()))
     }
 }

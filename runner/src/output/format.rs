@@ -56,19 +56,23 @@ impl Spelled<'_> {
     pub fn write(&self, rows: impl ExactSizeIterator<Item = usize> + Clone, out: &mut Vec<u8>) -> usize {
         let (start, length) = (out.len(), self.length(rows.clone()));
         out.resize(start + length + WINDOW, 0);
-        let mut room = &mut out[start..];
+        let room = &mut out[start..];
         vectorized!(|isa| {
-            let mut put = |text: &[u8]| {
-                let length = isa.copy_over(text, room);
-                room = &mut std::mem::take(&mut room)[length..];
+            let (room, mut used) = (&mut *room, 0);
+            let put = |text: &[u8], room: &mut [u8]| match *text {
+                [byte] => {
+                    room[0] = byte;
+                    1
+                }
+                _ => isa.copy_over(text, room),
             };
             for row in rows {
                 if !self.glue[0].is_empty() {
-                    put(self.glue[0]);
+                    used += put(self.glue[0], &mut room[used..]);
                 }
                 for (cells, glue) in self.columns.iter().zip(&self.glue[1..]) {
-                    put(cells[row]);
-                    put(glue);
+                    used += isa.copy_over(cells[row], &mut room[used..]);
+                    used += put(glue, &mut room[used..]);
                 }
             }
         });

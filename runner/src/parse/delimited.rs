@@ -27,14 +27,28 @@ pub(super) enum Position {
 }
 
 impl Position {
+    /// From a job's spelling: from 1, or from the end if negative.
+    pub(super) fn new(position: i64) -> Self {
+        let steps = position.unsigned_abs().saturating_sub(1) as usize;
+        if position < 0 { Self::FromEnd(steps) } else { Self::FromStart(steps) }
+    }
+
+    /// The place among `count` things; at least `count` if there is none.
+    #[inline(always)]
+    pub(super) fn index(self, count: usize) -> usize {
+        match self {
+            Self::FromStart(steps) => steps,
+            Self::FromEnd(steps) => count.wrapping_sub(steps).wrapping_sub(1),
+        }
+    }
+
     pub(super) fn declared_in(section: &Section) -> Declared<Self> {
         Declared::new(section.section("fields").entries().map(|(name, item)| {
             let position = item.whole().unwrap_or(1);
             if position == 0 {
                 item.error("positions start at 1; negative ones count from the end");
             }
-            let steps = position.unsigned_abs().saturating_sub(1) as usize;
-            (name, if position < 0 { Self::FromEnd(steps) } else { Self::FromStart(steps) })
+            (name, Self::new(position))
         }))
     }
 
@@ -117,42 +131,44 @@ fn blanks(window: Window<impl Isa>) -> u64 {
     window.equal(b' ') | window.equal(b'\t')
 }
 
-/// Fills a column from one end of its records, and marks the rows whose field is not wholly within
+/// Fills columns from one end of their records, and marks the rows in which a field is not wholly within
 /// reach. Returns whether any field may have blanks to trim.
 #[inline(always)]
-fn fill_from_end<'a, I: Isa>(
+fn fill_from_end<'a, I: Isa, const COLUMNS: usize>(
     isa: I,
-    position: Position,
+    (is_from_start, steps): (bool, [u32; COLUMNS]),
     edges: impl Fn(Window<I>) -> Edges,
     records: &[&'a [u8]],
-    (column, unsettled): (&mut [&'a [u8]], &mut [bool]),
+    (columns, unsettled): ([&mut [&'a [u8]]; COLUMNS], &mut [bool]),
 ) -> bool {
+    let (mut columns, unsettled) =
+        (columns.map(|column| &mut column[..records.len()]), &mut unsettled[..records.len()]);
     let mut blank_edges = 0;
-    let mut settle = |row: usize, part: &'a [u8], start: usize, end: usize, is_whole: bool| match part
-        .get(start..end)
-        .filter(|_| is_whole)
-    {
-        Some(field) => column[row] = field,
-        None => unsettled[row] = true,
-    };
-    match position {
-        Position::FromStart(steps) => {
-            for (row, record) in records.iter().enumerate() {
-                let head = &record[..record.len().min(REACH)];
-                let Edges { starts, ends, blanks } = edges(isa.window(head));
-                let (start, end) = (isa.nth_bit(starts, steps as u32), isa.nth_bit(ends, steps as u32));
-                blank_edges |= blanks >> (start % WINDOW) | blanks >> (end.wrapping_sub(1) % WINDOW);
-                settle(row, head, start, end, end < REACH);
+    let mut settle =
+        |(row, column): (usize, usize), part: &'a [u8], blanks: u64, start: usize, end: usize, is_whole: bool| {
+            blank_edges |= blanks >> (start % WINDOW) | blanks >> (end.wrapping_sub(1) % WINDOW);
+            match part.get(start..end).filter(|_| is_whole) {
+                Some(field) => columns[column][row] = field,
+                None => unsettled[row] = true,
+            }
+        };
+    if is_from_start {
+        for (row, record) in records.iter().enumerate() {
+            let head = &record[..record.len().min(REACH)];
+            let Edges { starts, ends, blanks } = edges(isa.window(head));
+            for (column, steps) in steps.into_iter().enumerate() {
+                let (start, end) = (isa.nth_bit(starts, steps), isa.nth_bit(ends, steps));
+                settle((row, column), head, blanks, start, end, end < REACH);
             }
         }
-        Position::FromEnd(steps) => {
-            for (row, record) in records.iter().enumerate() {
-                let tail = &record[record.len().saturating_sub(REACH)..];
-                let Edges { starts, ends, blanks } = edges(isa.window(tail));
-                let n = starts.count_ones().wrapping_sub(steps as u32 + 1);
+    } else {
+        for (row, record) in records.iter().enumerate() {
+            let tail = &record[record.len().saturating_sub(REACH)..];
+            let Edges { starts, ends, blanks } = edges(isa.window(tail));
+            for (column, steps) in steps.into_iter().enumerate() {
+                let n = starts.count_ones().wrapping_sub(steps + 1);
                 let (start, end) = (isa.nth_bit(starts, n), isa.nth_bit(ends, n));
-                blank_edges |= blanks >> (start % WINDOW) | blanks >> (end.wrapping_sub(1) % WINDOW);
-                settle(row, tail, start, end, (start > 0) | (tail.len() == record.len()));
+                settle((row, column), tail, blanks, start, end, (start > 0) | (tail.len() == record.len()));
             }
         }
     }
@@ -160,23 +176,49 @@ fn fill_from_end<'a, I: Isa>(
 }
 
 impl Delimited {
-    /// Fills one column as far as the ends of its records allow.
+    /// Fills all columns as far as the ends of their records allow. Two at one end share their masks.
+    fn fill_near<'a>(&self, records: &[&'a [u8]], columns: &mut [&mut [&'a [u8]]], unsettled: &mut [bool]) {
+        let (mut from_start, mut from_end) = (Vec::new(), Vec::new());
+        for (column, position) in columns.iter_mut().zip(&self.fields.requested) {
+            match *position {
+                Position::FromStart(steps) => from_start.push((steps as u32, &mut **column)),
+                Position::FromEnd(steps) => from_end.push((steps as u32, &mut **column)),
+            }
+        }
+        for (is_from_start, mut side) in [(true, from_start), (false, from_end)] {
+            while let Some((steps, column)) = side.pop() {
+                match side.pop() {
+                    Some((more, other)) => {
+                        self.fill_columns((is_from_start, [steps, more]), records, [column, other], unsettled)
+                    }
+                    None => self.fill_columns((is_from_start, [steps]), records, [column], unsettled),
+                }
+            }
+        }
+    }
+
     #[inline(never)]
-    fn fill_near<'a>(&self, position: Position, records: &[&'a [u8]], column: &mut [&'a [u8]], unsettled: &mut [bool]) {
-        let targets = (&mut column[..records.len()], &mut unsettled[..records.len()]);
+    fn fill_columns<'a, const COLUMNS: usize>(
+        &self,
+        places: (bool, [u32; COLUMNS]),
+        records: &[&'a [u8]],
+        mut columns: [&mut [&'a [u8]]; COLUMNS],
+        unsettled: &mut [bool],
+    ) {
+        let targets = (columns.each_mut().map(|column| &mut **column), unsettled);
         let has_blanks = match self.delimiter.as_ref().map(|delimiter| delimiter.as_bytes()[0]) {
             Some(byte) => vectorized!(|isa| fill_from_end(
                 isa,
-                position,
+                places,
                 #[inline(always)]
                 |window| Edges::around_byte(window, byte),
                 records,
                 targets
             )),
-            None => vectorized!(|isa| fill_from_end(isa, position, Edges::of_words, records, targets)),
+            None => vectorized!(|isa| fill_from_end(isa, places, Edges::of_words, records, targets)),
         };
         if has_blanks && self.trim {
-            column.iter_mut().for_each(|field| *field = trim_blanks(field));
+            columns.into_iter().flatten().for_each(|field| *field = trim_blanks(field));
         }
     }
 
@@ -190,10 +232,7 @@ impl Delimited {
             wanted.iter().map(|(Position::FromStart(steps) | Position::FromEnd(steps))| steps.saturating_add(2));
         let is_near = steps.fold(0, usize::saturating_add) <= 24;
         if is_near && self.delimiter.as_ref().is_none_or(|delimiter| delimiter.len() == 1) {
-            columns
-                .iter_mut()
-                .zip(wanted)
-                .for_each(|(column, &position)| self.fill_near(position, records, column, unsettled));
+            self.fill_near(records, &mut columns, unsettled);
         } else {
             unsettled.fill(true);
         }

@@ -156,23 +156,6 @@ impl<T: Clone> Declared<T> {
     }
 }
 
-impl delimited::Position {
-    /// From a job's spelling: from 1, or from the end if negative.
-    fn new(position: i64) -> Self {
-        let steps = position.unsigned_abs().saturating_sub(1) as usize;
-        if position < 0 { Self::FromEnd(steps) } else { Self::FromStart(steps) }
-    }
-
-    /// The place among `count` things; at least `count` if there is none.
-    #[inline(always)]
-    fn index(self, count: usize) -> usize {
-        match self {
-            Self::FromStart(steps) => steps,
-            Self::FromEnd(steps) => count.wrapping_sub(steps).wrapping_sub(1),
-        }
-    }
-}
-
 #[inline(always)]
 fn trim_blanks(mut text: &[u8]) -> &[u8] {
     while let [b' ' | b'\t', rest @ ..] = text {

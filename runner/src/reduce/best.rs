@@ -1,12 +1,11 @@
 //! Keeps only the first few records of each group, for `top`, `limit`, `first` and their kin.
 
-use std::hash::BuildHasher;
-
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::Record;
 use super::record::Appender;
+use super::{KeyHasher, Record};
+use crate::simd::{is_less_from, starts_with};
 
 /// Records larger than this many words are too rare to reuse.
 const MAX_REUSED_WORDS: usize = 4096;
@@ -14,7 +13,7 @@ const MAX_REUSED_WORDS: usize = 4096;
 #[derive(Default)]
 pub struct BestTable {
     groups: HashTable<Group>,
-    hasher: foldhash::fast::RandomState,
+    hasher: KeyHasher,
     /// The offsets of discarded records, by size.
     holes: Vec<Vec<u32>>,
     kept: usize,
@@ -33,21 +32,24 @@ impl BestTable {
     }
 
     /// `group` is the start of the record's key.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, store: &mut Appender, group: &[u8], record: Record, limit: usize) {
-        let hash = self.hasher.hash_one(group);
+        // The table takes bits from both ends.
+        let hash = u64::from(self.hasher.digest(group).hash >> 1) * 0x2_0000_0001;
         let is_group = |known: &Group| {
-            known.hash == hash && Record::key_at(store.words, known.heap[0] as usize).starts_with(group)
+            known.hash == hash && starts_with(Record::key_at(store.words, known.heap[0] as usize), group)
         };
-        let entry = self
-            .groups
-            .entry(hash, is_group, |known| known.hash)
-            .or_insert_with(|| Group { hash, heap: SmallVec::new() });
-        let heap = &mut entry.into_mut().heap;
+        let known = match self.groups.find_entry(hash, is_group) {
+            Ok(known) => known,
+            Err(absent) => {
+                absent.into_table().insert_unique(hash, Group { hash, heap: SmallVec::new() }, |known| known.hash)
+            }
+        };
+        let heap = &mut known.into_mut().heap;
         let is_full = heap.len() == limit;
         if is_full {
             let last = Record::at(store.words, heap[0] as usize);
-            if record.key >= last.key {
+            if !is_less_from(record.key, last.key, group.len()) {
                 return;
             }
             if last.words() <= MAX_REUSED_WORDS {

@@ -165,13 +165,24 @@ impl Accumulator {
     #[inline(always)]
     pub fn finish_group(&mut self) -> Result<(), &'static str> {
         let result = std::mem::take(&mut self.narrow);
-        self.finished.push(if result == 0 && self.op == CellOp::Count { narrow(0, 0) as u64 } else { result });
+        self.finished.push(if result == 0 { self.result_of_nothing() } else { result });
         if let Some((current, mut total)) = self.wide.take().map(|wide| *wide) {
             total.add(current.unwrap_or_default());
             self.finished_wide
                 .push((self.finished.len() - 1, total.to_decimal().ok_or("the sum has more than 38 digits")?));
         }
         Ok(())
+    }
+
+    /// Adds groups that each have one narrow cell, between groups.
+    pub fn add_whole_groups(&mut self, cells: impl Iterator<Item = u64>) {
+        let empty = self.result_of_nothing();
+        self.finished.extend(cells.map(|cell| if cell == 0 { empty } else { cell }));
+    }
+
+    #[inline(always)]
+    fn result_of_nothing(&self) -> u64 {
+        if self.op == CellOp::Count { narrow(0, 0) as u64 } else { 0 }
     }
 
     /// The results of the groups finished since the last call.

@@ -8,7 +8,7 @@ use super::table::GroupTable;
 use super::{CellOp, Keep, Record, Slot, Stage, Store, Stream, encode};
 use crate::error::Result;
 use crate::expr::Frame;
-use crate::value::{Column, Gap, Type};
+use crate::value::{Column, Type};
 
 /// One stream's share of a batch.
 pub struct Encoded<'a> {
@@ -55,7 +55,7 @@ impl<'a> Encoded<'a> {
 
     /// The keys of a stream of cells, with no value in any cell.
     pub fn without_values(stream: &Stream, frame: &'a Frame<'a>) -> Result<Self> {
-        let nulls = Column::collect(&Type::Number, std::iter::repeat_n(Err(Gap::Null), frame.rows), frame.arena);
+        let nulls = Column::nulls(&Type::Number, frame.rows, frame.arena);
         Ok(Self {
             keys: encoded(&stream.key, frame)?,
             payloads: &[],

@@ -119,7 +119,7 @@ impl KeyIndex {
     fn find_near(&self, pass: &mut Pass, words: &[u64], keys: &[&[u8]], payload: usize, payloads: &mut [u32]) -> usize {
         if self.keys < CACHED_KEYS {
             vectorized!(|isa| self.run_passes::<true, 1>(isa, pass, words, keys, payload, payloads))
-        } else if self.bits <= SPARSE_BITS {
+        } else if self.keys < 5 << self.bits {
             vectorized!(|isa| self.run_passes::<false, 1>(isa, pass, words, keys, payload, payloads))
         } else {
             vectorized!(|isa| self.run_passes::<false, 2>(isa, pass, words, keys, payload, payloads))

@@ -15,6 +15,7 @@ mod lookup;
 mod pages;
 mod record;
 mod reduction;
+mod sums;
 mod table;
 
 pub use cell::CellOp;
@@ -26,6 +27,7 @@ pub use lookup::LookupTable;
 pub use pages::Pages;
 pub use record::{Record, Store};
 pub use reduction::{Groups, Reduction};
+pub use sums::Sums;
 
 use crate::expr::NodeId;
 use crate::output::OutputPlan;

@@ -135,11 +135,19 @@ impl<'p> Reduction<'p> {
     ) -> Result<&'a Frame<'a>> {
         let mut finished = Finished {
             keys: ArenaVec::with_capacity_in(records.len() + 1, arena),
-
             folds: vec![Vec::new(); self.folds.len()],
         };
         let (mut open, mut last_key) = (self.open_group(arena), &*arena.alloc_slice_copy(&self.last_key));
-        for record in records {
+        // Where there are many keys, each has one record. The batch's first and last may have more elsewhere.
+        let inner = match records {
+            [_, inner @ .., _] if self.are_whole_groups(records) => inner,
+            _ => &[],
+        };
+        for (index, record) in records.iter().take(1).chain(records.iter().skip(1 + inner.len())).enumerate() {
+            if index == 1 && !inner.is_empty() {
+                self.finish_group(open.take().expect("the first record opened it"), outputs, &mut finished)?;
+                self.add_whole_groups(inner, &mut finished);
+            }
             if let Some(group) = self.new_group(open, record.key)
                 && let Some(ended) = open.replace(group)
             {
@@ -179,6 +187,24 @@ impl<'p> Reduction<'p> {
                 .set(fold.output, Column::collect(&self.program[fold.output].signature.kind, cells.into_iter(), arena));
         }
         Ok(frame)
+    }
+
+    /// Whether each record differs from the next in its group, and has only narrow cells.
+    fn are_whole_groups(&self, records: &[Record]) -> bool {
+        let is_whole =
+            |pair: &[Record]| pair[0].payload.len() == 8 * self.totals.len() && !same_bytes(pair[0].key, pair[1].key);
+        self.keys_are_groups && records.windows(2).all(is_whole)
+    }
+
+    fn add_whole_groups<'a>(&mut self, records: &[Record<'a>], finished: &mut Finished<'a>) {
+        self.groups.count += records.len() as u64;
+        finished.keys.extend_from_slice_copy(
+            finished.keys.bump().alloc_slice_fill_iter(records.iter().map(|record| record.key)),
+        );
+        for (index, total) in self.totals.iter_mut().enumerate() {
+            let cell = |record: &Record| bytemuck::pod_read_unaligned(&record.payload[8 * index..][..8]);
+            total.add_whole_groups(records.iter().map(cell));
+        }
     }
 
     #[inline(always)]

@@ -54,7 +54,8 @@ impl<'b> BoundSearch<'b> {
     /// For each key, how many bounds are less than it or equal to it.
     #[inline(always)]
     pub fn places(&self, keys: &[&[u8]; SEARCHED_KEYS]) -> [usize; SEARCHED_KEYS] {
-        let heads = keys.map(|key| head(key, self.shared.len()));
+        let mut heads = [0; SEARCHED_KEYS];
+        heads.iter_mut().zip(keys).for_each(|(word, key)| *word = head(key, self.shared.len()));
         // The searches go in step, so that none waits for its own loads.
         let (mut below, mut size) = ([0; SEARCHED_KEYS], self.heads.len());
         while size > 1 {
@@ -64,12 +65,13 @@ impl<'b> BoundSearch<'b> {
             }
             size -= half;
         }
-        std::array::from_fn(|index| match self.heads.get(below[index]) {
-            Some(&bound) if self.is_within(keys[index]) => {
-                self.place_near(keys[index], heads[index], below[index] + usize::from(bound < heads[index]))
-            }
-            _ => self.place_by_whole_keys(keys[index]),
-        })
+        for ((below, head), key) in below.iter_mut().zip(heads).zip(keys) {
+            *below = match self.heads.get(*below) {
+                Some(&bound) if self.is_within(key) => self.place_near(key, head, *below + usize::from(bound < head)),
+                _ => self.place_by_whole_keys(key),
+            };
+        }
+        below
     }
 
     fn place(&self, key: &[u8]) -> usize {
@@ -96,7 +98,7 @@ impl<'b> BoundSearch<'b> {
     #[inline(always)]
     fn is_within(&self, key: &[u8]) -> bool {
         self.shared.len() <= self.checked
-            || key.get(self.checked..).is_some_and(|rest| starts_with(rest, &self.shared[self.checked..]))
+            || (key.len() > self.checked && starts_with(&key[self.checked..], &self.shared[self.checked..]))
     }
 }
 

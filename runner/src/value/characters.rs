@@ -1,17 +1,29 @@
 //! Characters of text that is UTF-8 unless the job reads raw bytes.
 
+use crate::simd::first_sixteen;
+
 fn starts_character(byte: u8) -> bool {
     byte & 0xc0 != 0x80
 }
 
+/// For each of the first 16 bytes: its top bit, if it goes on with a character.
+#[inline(always)]
+fn continuations(text: &[u8]) -> [u64; 2] {
+    first_sixteen(text).map(|word| word & !(word << 1) & u64::from_le_bytes([0x80; 8]))
+}
+
+#[inline]
 pub fn count(text: &[u8]) -> usize {
-    text.iter().filter(|&&byte| starts_character(byte)).count()
+    // A multiplication adds up the bytes.
+    let total = |[low, high]: [u64; 2]| ((low >> 7) + (high >> 7)).wrapping_mul(u64::from_le_bytes([1; 8])) >> 56;
+    text.len() - text.chunks(16).map(|piece| total(continuations(piece)) as usize).sum::<usize>()
 }
 
 /// The first `count` characters, and the rest.
 #[inline]
 pub fn split_at(text: &[u8], count: usize) -> (&[u8], &[u8]) {
-    if text[..text.len().min(count)].is_ascii() {
+    let head = &text[..text.len().min(count.saturating_add(1))];
+    if head.chunks(16).all(|piece| continuations(piece) == [0, 0]) {
         return text.split_at(text.len().min(count));
     }
     let mut starts = text.iter().enumerate().filter(|&(at, &byte)| at == 0 || starts_character(byte));
@@ -36,4 +48,21 @@ pub fn trim(mut text: &[u8], unwanted: impl Fn(char) -> bool) -> &[u8] {
         text = &text[..last];
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn characters_are_those_of_the_standard_library() {
+        let mut random = fastrand::Rng::with_seed(9);
+        for _ in 0..3000 {
+            let kinds = random.usize(1..5);
+            let text: String = (0..random.usize(..40)).map(|_| ['a', 'é', '丑', '😀'][random.usize(..kinds)]).collect();
+            let wanted = random.usize(..45);
+            assert_eq!(count(text.as_bytes()), text.chars().count());
+            assert_eq!(split_at(text.as_bytes(), wanted).0, text.chars().take(wanted).collect::<String>().as_bytes());
+        }
+    }
 }

@@ -133,6 +133,14 @@ impl<'a> Column<'a> {
         }
     }
 
+    pub fn nulls(kind: &Type, rows: usize, arena: &'a Bump) -> Self {
+        let values = match kind {
+            Type::Number => Values::Fixed(arena.alloc_slice_fill_copy(rows, 0), 0),
+            _ => with_scalar!(kind, T => T::wrap(arena.alloc_slice_fill_copy(rows, T::PLACEHOLDER), arena)),
+        };
+        Self { values, gaps: (rows > 0).then(|| &*arena.alloc_slice_fill_copy(rows, Some(Gap::Null))) }
+    }
+
     /// Collects cells that are all of type `kind`.
     pub fn collect(kind: &Type, cells: impl Iterator<Item = Result<Value<'a>, Gap<'a>>>, arena: &'a Bump) -> Self {
         with_scalar!(kind, T => {

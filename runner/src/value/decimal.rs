@@ -197,10 +197,11 @@ impl Decimal {
     }
 
     /// The nearest double.
+    #[inline]
     pub fn to_float(self) -> f64 {
         // Both operands are exact below these bounds, so the one division rounds correctly.
-        if self.units.unsigned_abs() < 1 << 53 && self.scale <= 22 {
-            return self.units as i64 as f64 / Self::power_of_ten(self.scale) as f64;
+        if self.units.unsigned_abs() < 1 << 53 && self.scale <= 18 {
+            return self.units as i64 as f64 / Self::power_of_ten(self.scale) as i64 as f64;
         }
         self.to_string().parse().expect("a decimal reads as a float")
     }

@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 
 use super::Decimal;
-use crate::simd::{first_eight, first_sixteen};
+use crate::simd::{first_eight, first_sixteen, vectorized};
 
 const NOT_A_NUMBER: &str = "is not a number";
 const UNDECLARED_MARK: &str =
@@ -24,14 +24,22 @@ impl Default for NumberMarks {
     }
 }
 
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
 /// Reads one to eight digits with no branch on their count.
 #[inline(always)]
 pub fn short_whole_number(text: &[u8]) -> Option<i64> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    if !(1..=8).contains(&text.len()) {
-        return None;
-    }
-    let digits = (first_eight(text) ^ (ONES * u64::from(b'0'))) << (64 - 8 * text.len());
+    value_of_digits(aligned_digits(text)?)
+}
+
+/// Each byte less '0', with the last in the top byte.
+#[inline(always)]
+fn aligned_digits(text: &[u8]) -> Option<u64> {
+    (1..=8).contains(&text.len()).then(|| (first_eight(text) ^ (ONES * u64::from(b'0'))) << (64 - 8 * text.len()))
+}
+
+#[inline(always)]
+fn value_of_digits(digits: u64) -> Option<i64> {
     if (digits | digits.wrapping_add(ONES * 0x76)) & (ONES * 0x80) != 0 {
         return None;
     }
@@ -53,7 +61,12 @@ fn whole_number(text: &[u8]) -> Option<i64> {
 }
 
 pub fn whole_numbers_as_text<'a>(numbers: &[i64], arena: &'a Bump) -> &'a [&'a [u8]] {
-    let digits = &*arena.alloc_slice_fill_iter(numbers.iter().map(|&number| eight_digits(number as u64 % 100_000_000)));
+    let digits = arena.alloc_slice_fill_copy(numbers.len(), [0; 8]);
+    vectorized!(|_isa| digits
+        .iter_mut()
+        .zip(numbers)
+        .for_each(|(digits, &number)| *digits = eight_digits(number as u32)));
+    let digits = &*digits;
     arena.alloc_slice_fill_iter(numbers.iter().zip(digits).map(|(&number, digits)| match number {
         0..100_000_000 => {
             let significant = u64::from_le_bytes(*digits) ^ u64::from_le_bytes(*b"0000000\xff");
@@ -65,8 +78,10 @@ pub fn whole_numbers_as_text<'a>(numbers: &[i64], arena: &'a Bump) -> &'a [&'a [
 
 /// With leading zeros. Each step halves every group of digits at once, by multiplying instead of dividing.
 #[inline(always)]
-fn eight_digits(number: u64) -> [u8; 8] {
-    let fours = (number / 10_000) | ((number % 10_000) << 32);
+fn eight_digits(number: u32) -> [u8; 8] {
+    let number = u64::from(number.min(99_999_999));
+    let high = (number * 109_951_163) >> 40;
+    let fours = high | ((number - 10_000 * high) << 32);
     let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let pairs = hundreds | ((fours - 100 * hundreds) << 16);
     let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
@@ -74,6 +89,19 @@ fn eight_digits(number: u64) -> [u8; 8] {
 }
 
 impl NumberMarks {
+    /// The units of a number with this many decimals, which are at least one, if it is plain.
+    #[inline(always)]
+    pub fn parse_with_scale(&self, text: &[u8], scale: u8) -> Option<i64> {
+        let short = || {
+            let digits = aligned_digits(text).filter(|_| text.len() > usize::from(scale) + 1)?;
+            let point = 56 - 8 * u32::from(scale);
+            let whole = digits & ((1 << point) - 1);
+            let is_point = (digits >> point) as u8 == self.decimal ^ b'0';
+            value_of_digits(digits & (!0xff << point) | whole << 8).filter(|_| is_point)
+        };
+        short().or_else(|| self.parse_short(text).filter(|parsed| parsed.1 == scale).map(|parsed| parsed.0))
+    }
+
     /// Reads a sign and up to 18 plain digits, as units and scale.
     #[inline(always)]
     pub fn parse_short(&self, text: &[u8]) -> Option<(i64, u8)> {
@@ -111,10 +139,15 @@ impl NumberMarks {
         number.ok_or(TOO_LONG)
     }
 
+    #[inline(always)]
     pub fn parse_float(&self, text: &[u8]) -> Result<f64, &'static str> {
-        if let Some((units, scale)) = self.parse_short(text) {
-            return Ok(Decimal { units: units.into(), scale }.to_float());
+        match self.parse_short(text) {
+            Some((units, scale)) => Ok(Decimal { units: units.into(), scale }.to_float()),
+            None => self.parse_any_float(text),
         }
+    }
+
+    fn parse_any_float(&self, text: &[u8]) -> Result<f64, &'static str> {
         let parts = self.split(text)?;
         let float = if self.decimal == b'.' && self.thousands.is_empty() {
             str::from_utf8(text.trim_ascii()).ok().and_then(|text| text.parse::<f64>().ok())
@@ -193,6 +226,10 @@ mod tests {
         for _ in 0..50_000 {
             let text: Vec<u8> =
                 (0..random.usize(..23)).map(|_| b"01234567890123456789.-:/\xff"[random.usize(..25)]).collect();
+            for scale in 1..9 {
+                let expected = marks.parse_short(&text).filter(|parsed| parsed.1 == scale).map(|parsed| parsed.0);
+                assert_eq!(marks.parse_with_scale(&text, scale), expected);
+            }
             if let Some((units, scale)) = marks.parse_short(&text) {
                 let general = marks.parse(&text).unwrap();
                 assert_eq!((general.units, general.scale), (units.into(), scale));
@@ -205,7 +242,10 @@ mod tests {
     #[test]
     fn whole_numbers_are_written_as_usual() {
         let mut random = fastrand::Rng::with_seed(6);
-        let numbers: Vec<i64> = (0..20_000).chain((0..50_000).map(|_| random.i64(..) >> random.u8(..64))).collect();
+        let numbers: Vec<i64> = (0..20_000)
+            .chain(99_980_000..100_000_009)
+            .chain((0..50_000).map(|_| random.i64(..) >> random.u8(..64)))
+            .collect();
         for (number, text) in numbers.iter().zip(whole_numbers_as_text(&numbers, &Bump::new())) {
             assert_eq!(number.to_string().as_bytes(), *text);
         }

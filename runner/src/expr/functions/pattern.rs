@@ -5,6 +5,7 @@ use super::text::{MAX_TEXT_BYTES, TOO_LONG};
 use super::{Function, Site, Takes};
 use crate::expr::pattern::{Extractor, Finder, compile};
 use crate::expr::{Bound, Miss, Signature};
+use crate::simd::vectorized;
 use crate::value::Type;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -25,10 +26,13 @@ pub const FUNCTIONS: &[Function] = &[
         doc: "The first group of the first match, or the match if there is no group; null if there is none.",
         takes: &[Takes::Text; 2],
         bind: |site| {
-            let extractor = Extractor::new(&site.literal(1, "pattern")?)?;
+            let mut extractor = Extractor::new(&site.literal(1, "pattern")?)?;
             let mut groups = extractor.finder.regex.capture_locations();
             site.kernel(Signature::piece_of_text().or_null(), move |call| {
-                call.map_first(|text| extractor.first(text, &mut groups).ok_or(Miss::Null))
+                vectorized!(|isa| call.map_first(
+                    #[inline(always)]
+                    |text| extractor.first(isa, text, &mut groups).ok_or(Miss::Null)
+                ))
             })
         },
     },

@@ -132,12 +132,13 @@ fn change_case<'a>(call: &Call<'a>, ascii: impl Fn(&mut [u8]), unicode: fn(&str)
     if is_ascii {
         return call.spread(Values::Text(copies));
     }
+    let mut changed = Vec::new();
     call.map(|row| {
         let text = texts[row];
         if text.is_ascii() {
             return Ok(copies[row]);
         }
-        let mut changed = Vec::with_capacity(text.len());
+        changed.clear();
         for chunk in text.utf8_chunks() {
             changed.extend_from_slice(unicode(chunk.valid()).as_bytes());
             changed.extend_from_slice(chunk.invalid());
@@ -158,7 +159,7 @@ fn length(mut site: Site) -> Bound {
         _ => {
             site.args[0] = site.binder.convert(site.args[0], &Type::Text)?;
             site.kernel(result, |call| {
-                let length = |text: &&[u8]| if text.is_ascii() { text.len() } else { characters::count(text) } as i64;
+                let length = |text: &&[u8]| characters::count(text) as i64;
                 call.spread(Values::Fixed(call.arena.alloc_slice_fill_iter(call.texts(0).iter().map(length)), 0))
             })
         }

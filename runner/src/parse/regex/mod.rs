@@ -1,22 +1,19 @@
 //! Fields from the named groups of a regular expression, which may use grok's patterns.
 
 mod grok;
-mod matcher;
-mod program;
 
 use grok::{GROUP_PREFIX, Grok};
-use matcher::{Matcher, Outcome, UNSET};
-use program::Program;
-use regex::bytes::{CaptureLocations, Regex};
+use regex::bytes::Regex;
 
 use super::grid::{Grid, NULL};
 use super::{Batch, Declared, Format, Kind, Parsed, Parser, Settings, bare_text};
 use crate::error::Result;
+use crate::expr::Signature;
+use crate::expr::pattern::{self, GroupFinder};
 use crate::expr::syntax::FieldPath;
-use crate::expr::{Signature, pattern};
 use crate::job::Section;
 use crate::job::keys::{Key, Shape, key, required};
-use crate::simd::{Isa, vectorized};
+use crate::simd::vectorized;
 
 pub const KIND: Kind = Kind { name: "regex", doc: "Named groups of a pattern, and grok.", keys: KEYS, configure };
 
@@ -54,10 +51,6 @@ fn configure(section: &Section, _: &Settings) -> Box<dyn Format> {
     Box::new(Pattern { fields: Declared::new(fields), regex, filters })
 }
 
-fn program_for(pattern: &str, groups: &[usize]) -> Option<Program> {
-    Program::new(&regex_syntax::ParserBuilder::new().utf8(false).build().parse(pattern).ok()?, groups)
-}
-
 impl Format for Pattern {
     fn names(&self) -> Option<Vec<String>> {
         self.regex.as_ref().and(self.fields.names())
@@ -72,52 +65,13 @@ impl Format for Pattern {
 
     fn parser(&self) -> Box<dyn Parser + '_> {
         let regex = self.regex.clone().expect("a job with a wrong pattern does not run");
-        let groups = self.fields.requested.concat();
-        Box::new(Groups {
-            format: self,
-            matcher: program_for(regex.as_str(), &groups).map(Matcher::new),
-            slots: vec![UNSET; 2 * regex.captures_len()],
-            locations: regex.capture_locations(),
-            groups,
-            regex,
-        })
+        Box::new(Groups { format: self, finder: GroupFinder::new(regex, self.fields.requested.concat()) })
     }
 }
 
 struct Groups<'f> {
     format: &'f Pattern,
-    regex: Regex,
-    locations: CaptureLocations,
-    matcher: Option<Matcher>,
-    /// The groups that are wanted, and where each group starts and ends.
-    groups: Vec<usize>,
-    slots: Vec<usize>,
-}
-
-impl Groups<'_> {
-    /// Whether the record has a match. If so, `slots` has its groups.
-    #[inline(always)]
-    fn search(&mut self, isa: impl Isa, record: &[u8]) -> bool {
-        let mut start = 0;
-        while let Some(matcher) = &mut self.matcher {
-            self.groups.iter().for_each(|group| self.slots[2 * group] = UNSET);
-            match matcher.match_at(isa, record, start, &mut self.slots) {
-                Outcome::Match => return true,
-                // The general engine is quick to find where a match starts, though not its groups.
-                Outcome::NoMatch if start == 0 => match self.regex.find(record) {
-                    Some(found) if found.start() > 0 => start = found.start(),
-                    Some(_) => break,
-                    None => return false,
-                },
-                Outcome::NoMatch | Outcome::GaveUp => break,
-            }
-        }
-        let is_match = self.regex.captures_read_at(&mut self.locations, record, start).is_some();
-        for &group in &self.groups {
-            (self.slots[2 * group], self.slots[2 * group + 1]) = self.locations.get(group).unwrap_or((UNSET, UNSET));
-        }
-        is_match
-    }
+    finder: GroupFinder,
 }
 
 impl Parser for Groups<'_> {
@@ -125,10 +79,10 @@ impl Parser for Groups<'_> {
         let (mut grid, arena) = (Grid::new(batch), batch.arena);
         let mut matched = bumpalo::collections::Vec::with_capacity_in(batch.records.len(), arena);
         vectorized!(|isa| for (row, &record) in batch.records.iter().enumerate() {
-            if self.search(isa, record) {
+            if self.finder.search(isa, record) {
                 matched.push(row as u32);
                 for (column, groups) in self.format.fields.requested.iter().enumerate() {
-                    let text = |group: &usize| record.get(self.slots[2 * group]..self.slots[2 * group + 1]);
+                    let text = |&group: &usize| self.finder.group(record, group);
                     grid.set(row, column, groups.iter().find_map(text).unwrap_or(NULL));
                 }
             } else if !self.format.filters {

@@ -24,10 +24,12 @@ pub fn decode<'a>(slot: &Slot, rows: &mut [&'a [u8]], arena: &'a Bump) -> Column
     match (&slot.signature.kind, slot.form) {
         (_, Form::Raw) => each(slot, rows, arena, std::mem::take),
         (Type::Text, _) => each(slot, rows, arena, |row| take_text(row, arena)),
-        (Type::Number, Form::Exact) => number::take_usual_exact(slot.signature.nullable, rows, arena)
-            .unwrap_or_else(|| each(slot, rows, arena, number::take_exact)),
-        (Type::Number, _) => number::take_usual_ordered(slot.signature.nullable, rows, arena)
-            .unwrap_or_else(|| each(slot, rows, arena, number::take_ordered)),
+        (Type::Number, Form::Exact) => {
+            number::take_usual_exact(rows, arena).unwrap_or_else(|| each(slot, rows, arena, number::take_exact))
+        }
+        (Type::Number, _) => {
+            number::take_usual_ordered(rows, arena).unwrap_or_else(|| each(slot, rows, arena, number::take_ordered))
+        }
         (kind, _) => Column::collect(kind, rows.iter_mut().map(|row| take_slot(slot, row, arena)), arena),
     }
 }
@@ -46,9 +48,9 @@ pub fn take_slot<'a>(slot: &Slot, row: &mut &'a [u8], arena: &'a Bump) -> Result
 pub fn encoded_length(slots: &[Slot], row: &[u8]) -> usize {
     slots.iter().fold(0, |length, slot| {
         let flip = if slot.form == Form::Descending { u8::MAX } else { 0 };
-        let start = length + usize::from(slot.signature.nullable);
+        let start = length + slot.marker_bytes();
         let is_null = slot.signature.nullable && row[length] == flip;
-        start + if is_null { 0 } else { value_length(&slot.signature.kind, &row[start..], flip) }
+        if is_null { length + 1 } else { start + value_length(&slot.signature.kind, &row[start..], flip) }
     })
 }
 
@@ -82,7 +84,9 @@ fn list_length(item: &Type, row: &[u8], flip: u8) -> usize {
 
 #[inline(always)]
 fn take_presence(slot: &Slot, row: &mut &[u8]) -> Result<(), Gap<'static>> {
-    if slot.signature.nullable && take_array(row) == [0] { Err(Gap::Null) } else { Ok(()) }
+    let is_null = slot.signature.nullable && row[0] == 0;
+    *row = &row[if is_null { 1 } else { slot.marker_bytes() }..];
+    if is_null { Err(Gap::Null) } else { Ok(()) }
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use bumpalo::Bump;
 use super::{Form, Slot, number};
 use crate::expr::Signature;
 use crate::simd::{COPY_SLACK, Isa, copy_over, vectorized};
-use crate::value::{Column, Decimal, Value, Values};
+use crate::value::{Column, Decimal, Gap, Value, Values};
 
 /// Encodes each row of `columns`, which has one column per slot.
 pub fn encode<'a>(slots: &[Slot], columns: &[Column<'a>], rows: usize, arena: &'a Bump) -> &'a [&'a [u8]] {
@@ -86,15 +86,32 @@ struct Target<'t> {
 
 impl Target<'_> {
     #[inline(always)]
-    fn fill(self, mut put: impl FnMut(usize, &mut [u8]) -> usize) {
-        let (nullable, descending) =
-            (self.slot.signature.nullable, matches!(self.slot.form, Form::Descending | Form::RawDescending));
+    fn fill(self, put: impl FnMut(usize, &mut [u8]) -> usize) {
+        let gaps = self.column.gaps.filter(|_| self.slot.signature.nullable);
+        let (marker, descending) =
+            (self.slot.marker_bytes(), matches!(self.slot.form, Form::Descending | Form::RawDescending));
+        // The usual case gets a loop of its own.
+        match (gaps, marker, descending) {
+            (None, 0, false) => self.fill_rows(None, 0, false, put),
+            _ => self.fill_rows(gaps, marker, descending, put),
+        }
+    }
+
+    #[inline(always)]
+    fn fill_rows(
+        self,
+        gaps: Option<&[Option<Gap>]>,
+        marker: usize,
+        descending: bool,
+        mut put: impl FnMut(usize, &mut [u8]) -> usize,
+    ) {
         for (row, end) in self.ends.iter_mut().enumerate() {
             let out = &mut self.bytes[*end..];
-            let is_present = !nullable || self.column.gap(row).is_none();
-            out[0] = u8::from(is_present);
-            let length =
-                usize::from(nullable) + if is_present { put(row, &mut out[usize::from(nullable)..]) } else { 0 };
+            let is_present = gaps.is_none_or(|gaps| gaps[row].is_none());
+            if marker > 0 || !is_present {
+                out[0] = u8::from(is_present);
+            }
+            let length = if is_present { marker + put(row, &mut out[marker..]) } else { 1 };
             if descending {
                 let (start, rest) = out[..length.max(COPY_SLACK)].split_at_mut(COPY_SLACK);
                 // A fixed stretch needs no loop, and what lies past the end is not used.
@@ -110,7 +127,17 @@ impl Target<'_> {
 #[inline(always)]
 fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
     let mut length = 0;
-    if isa.position(text, |window| window.at_most(1)).is_none() {
+    let is_plain = match text.len() {
+        ..=COPY_SLACK => isa.window(text).at_most(1) == 0,
+        _ => isa
+            .position(
+                text,
+                #[inline(always)]
+                |window| window.at_most(1),
+            )
+            .is_none(),
+    };
+    if is_plain {
         length = copy_over(text, out);
     } else {
         for &byte in text {

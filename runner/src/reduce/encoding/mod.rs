@@ -8,6 +8,7 @@ pub use decode::{decode, encoded_length, take_slot};
 pub use encode::encode;
 
 use crate::expr::{NodeId, Signature};
+use crate::value::Type;
 
 /// One column of an encoded row.
 #[derive(Clone, Debug)]
@@ -15,6 +16,14 @@ pub struct Slot {
     pub node: NodeId,
     pub signature: Signature,
     pub form: Form,
+}
+
+impl Slot {
+    /// Null is a 0. Any other value of a slot that may be null follows a 1, unless it never starts with a 0.
+    #[inline(always)]
+    fn marker_bytes(&self) -> usize {
+        usize::from(self.signature.nullable && !matches!(self.signature.kind, Type::Number))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,7 +48,7 @@ mod tests {
 
     use super::*;
     use crate::expr::Binder;
-    use crate::value::{Column, Decimal, Gap, List, Type, Value};
+    use crate::value::{Column, Decimal, Gap, List, Value};
 
     fn random_value<'a>(kind: &Type, random: &mut fastrand::Rng, arena: &'a Bump) -> Value<'a> {
         match kind {

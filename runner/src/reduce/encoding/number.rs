@@ -1,4 +1,5 @@
 //! Exact numbers as bytes: in keys so that they order, and in payloads so that they keep their scale.
+//! None starts with a 0, which stands for null.
 
 use bumpalo::Bump;
 
@@ -9,7 +10,7 @@ use crate::value::{Column, Decimal, Values};
 /// No number takes more: a size, 16 bytes of whole part, 19 pairs of decimals and an end.
 pub const MAX_BYTES: usize = 37;
 const ZERO: u8 = 0x80;
-/// In a payload, the first byte is 8 times the scale plus the size less one; or this, then the scale and 16 bytes.
+/// In a payload, the first byte is 8 times the scale plus the size; or this, then the scale and 16 bytes.
 const WIDE: u8 = u8::MAX;
 const MAX_NARROW_SCALE: u8 = 30;
 
@@ -47,7 +48,7 @@ pub fn put_exact(number: Decimal, out: &mut [u8]) -> usize {
         Ok(units) if number.scale <= MAX_NARROW_SCALE => {
             let size = (72 - (units ^ (units >> 63)).leading_zeros() as usize) / 8;
             let out = &mut out[..9];
-            out[0] = 8 * number.scale + size as u8 - 1;
+            out[0] = 8 * number.scale + size as u8;
             out[1..].copy_from_slice(&units.to_le_bytes());
             1 + size
         }
@@ -93,7 +94,8 @@ pub fn take_ordered(row: &mut &[u8]) -> Decimal {
 pub fn take_exact(row: &mut &[u8]) -> Decimal {
     match take_array(row) {
         [WIDE] => Decimal { scale: take_array::<1>(row)[0], units: i128::from_le_bytes(take_array(row)) },
-        [tag] => {
+        [first] => {
+            let tag = first - 1;
             let units = narrow_units(first_eight(row), tag);
             *row = &row[usize::from(tag % 8) + 1..];
             Decimal { units: units.into(), scale: tag / 8 }
@@ -108,8 +110,8 @@ fn narrow_units(bytes: u64, tag: u8) -> i64 {
 }
 
 /// The usual column in keys: whole, not negative, below 2^48 and never null. Otherwise takes nothing.
-pub fn take_usual_ordered<'a>(nullable: bool, rows: &mut [&'a [u8]], arena: &'a Bump) -> Option<Column<'a>> {
-    take_usual(nullable, 0, rows, arena, |first, bytes| {
+pub fn take_usual_ordered<'a>(rows: &mut [&'a [u8]], arena: &'a Bump) -> Option<Column<'a>> {
+    take_usual(0, rows, arena, |first, bytes| {
         let (size, digits) = (first.wrapping_sub(ZERO), bytes.swap_bytes());
         let bits = 8 * u32::from(size % 8);
         ((digits >> 1 >> (63 - bits)) as i64, size % 8 + 1, (size <= 6) & ((digits << bits) >> 56 == 0))
@@ -117,32 +119,33 @@ pub fn take_usual_ordered<'a>(nullable: bool, rows: &mut [&'a [u8]], arena: &'a 
 }
 
 /// The usual column in payloads: narrow, of one scale and never null. Otherwise takes nothing.
-pub fn take_usual_exact<'a>(nullable: bool, rows: &mut [&'a [u8]], arena: &'a Bump) -> Option<Column<'a>> {
-    let scale = rows.first()?.get(usize::from(nullable)).filter(|&&tag| tag != WIDE)? / 8;
-    take_usual(nullable, scale, rows, arena, |tag, bytes| (narrow_units(bytes, tag), tag % 8 + 1, tag / 8 == scale))
+pub fn take_usual_exact<'a>(rows: &mut [&'a [u8]], arena: &'a Bump) -> Option<Column<'a>> {
+    let scale = Some(rows.first()?[0].wrapping_sub(1) / 8).filter(|&scale| scale <= MAX_NARROW_SCALE)?;
+    take_usual(scale, rows, arena, |first, bytes| {
+        let tag = first.wrapping_sub(1);
+        (narrow_units(bytes, tag), tag % 8 + 1, tag / 8 == scale)
+    })
 }
 
 /// From a number's first byte and the next 8, `read` gives its units, how many of those it takes, and if it is usual.
 #[inline(always)]
 fn take_usual<'a>(
-    nullable: bool,
     scale: u8,
     rows: &mut [&'a [u8]],
     arena: &'a Bump,
     read: impl Fn(u8, u64) -> (i64, u8, bool),
 ) -> Option<Column<'a>> {
-    let (marker, mut all_usual) = (usize::from(nullable), true);
+    let mut all_usual = true;
     let sizes = arena.alloc_slice_fill_copy(rows.len(), 0);
     let units = arena.alloc_slice_fill_copy(rows.len(), 0);
     for ((row, size), units) in rows.iter().zip(&mut *sizes).zip(&mut *units) {
         let [low, high] = first_sixteen(row);
         let is_usual;
-        (*units, *size, is_usual) =
-            read((low >> (8 * marker)) as u8, low >> (8 + 8 * marker) | high << (56 - 8 * marker));
-        all_usual &= is_usual & (!nullable | (low as u8 == 1));
+        (*units, *size, is_usual) = read(low as u8, low >> 8 | high << 56);
+        all_usual &= is_usual;
     }
     all_usual.then(|| {
-        rows.iter_mut().zip(&*sizes).for_each(|(row, &size)| *row = &row[marker + 1 + usize::from(size)..]);
+        rows.iter_mut().zip(&*sizes).for_each(|(row, &size)| *row = &row[1 + usize::from(size)..]);
         Column { values: Values::Fixed(units, scale), gaps: None }
     })
 }

@@ -33,6 +33,7 @@ impl ByteSet {
     }
 }
 
+#[derive(Clone)]
 pub struct Class {
     /// The members that are one byte long.
     pub bytes: ByteSet,
@@ -62,6 +63,7 @@ impl Class {
     }
 }
 
+#[derive(Clone)]
 pub struct Run {
     pub class: Class,
     pub least: usize,
@@ -71,6 +73,7 @@ pub struct Run {
     pub is_ambiguous: bool,
 }
 
+#[derive(Clone)]
 #[repr(u8)]
 pub enum Step {
     Byte(ByteSet),
@@ -85,6 +88,7 @@ pub enum Step {
     Match,
 }
 
+#[derive(Clone)]
 pub struct Program {
     pub steps: Vec<Step>,
     /// What the text can go on with, at each step, if it is to match.
@@ -99,6 +103,14 @@ impl Program {
         program.steps.push(Step::Match);
         program.find_firsts();
         Some(program)
+    }
+
+    /// What every match starts with. It may be empty.
+    pub fn prefix(&self) -> Vec<u8> {
+        match self.steps.iter().find(|step| !matches!(step, Step::Save(_))) {
+            Some(Step::Literal(bytes)) => bytes.to_vec(),
+            _ => Vec::new(),
+        }
     }
 
     fn push(&mut self, step: Step) -> Option<usize> {

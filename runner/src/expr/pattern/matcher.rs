@@ -18,6 +18,7 @@ pub enum Outcome {
 }
 
 /// A way to go on if the current one fails.
+#[derive(Clone)]
 enum Retreat {
     Resume {
         step: usize,
@@ -35,6 +36,7 @@ enum Retreat {
     },
 }
 
+#[derive(Clone)]
 pub struct Matcher {
     program: Program,
     looks: LookMatcher,
@@ -213,7 +215,7 @@ mod tests {
             let pattern = format!("^(?:{})", random_pattern(&mut random, 2));
             let regex = regex::bytes::Regex::new(&pattern).unwrap();
             let groups: Vec<_> = (1..regex.captures_len()).collect();
-            let Some(program) = super::super::program_for(&pattern, &groups) else { continue };
+            let Some(program) = Program::new(&super::super::tree(&pattern).unwrap(), &groups) else { continue };
             let mut matcher = Matcher::new(program);
             for _ in 0..20 {
                 let piece =

@@ -1,10 +1,16 @@
 //! Regular expressions. The engine runs in time linear in the text, so no input makes a pattern hang.
 
+mod groups;
+mod matcher;
+mod program;
+
 use std::ops::Range;
 
+pub use groups::GroupFinder;
 use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
 
+use crate::simd::Isa;
 use crate::value::characters;
 
 const MAX_PATTERN_BYTES: usize = 100_000;
@@ -123,16 +129,25 @@ pub(super) struct Extractor {
     /// The bytes of a match before and after the group, if those never vary. Finding a match is
     /// several times faster than finding its groups.
     margins: Option<(usize, usize)>,
+    /// Set where this is the quicker way to the first match's group.
+    direct: Option<GroupFinder>,
 }
 
 impl Extractor {
     pub fn new(pattern: &str) -> Result<Self, String> {
         let finder = Finder::new(pattern)?;
-        Ok(Self { margins: if finder.regex.captures_len() == 1 { Some((0, 0)) } else { margins(pattern) }, finder })
+        let has_group = finder.regex.captures_len() > 1;
+        let margins = if has_group { margins(pattern) } else { Some((0, 0)) };
+        let direct = has_group.then(|| GroupFinder::new(finder.regex.clone(), vec![1]));
+        Ok(Self { direct: direct.filter(|direct| margins.is_none() || direct.has_prefix()), margins, finder })
     }
 
-    pub fn first<'t>(&self, text: &'t [u8], groups: &mut CaptureLocations) -> Option<&'t [u8]> {
-        self.group(text, if self.margins.is_some() { self.finder.find(text, 0)? } else { 0..0 }, groups)
+    #[inline(always)]
+    pub fn first<'t>(&mut self, isa: impl Isa, text: &'t [u8], groups: &mut CaptureLocations) -> Option<&'t [u8]> {
+        match &mut self.direct {
+            Some(direct) => direct.search(isa, text).then(|| direct.group(text, 1))?,
+            None => self.group(text, self.finder.find(text, 0)?, groups),
+        }
     }
 
     /// The group of the match `found`, if it took part.
@@ -185,6 +200,24 @@ mod tests {
                     .try_each(&text, |range| if expected.next() == Some(range) { Ok(()) } else { Err(&text) })
                     .unwrap();
                 assert_eq!(expected.next(), None);
+            }
+        }
+    }
+
+    #[test]
+    fn the_first_group_is_that_of_the_regex() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for pattern in
+            ["ab(.*)b", "(ab+)c", "ab(c|a)?b", "a+(b+)", "ab(é*?)c$", "(?:ab|c)(.)", "aa(a)", "(ab)*c", "ab|(c)"]
+        {
+            let mut extractor = Extractor::new(pattern).unwrap();
+            let regex = extractor.finder.regex.clone();
+            for _ in 0..2000 {
+                let pieces = [&b"a"[..], b"b", b"ab", b"c", b"\xff", "é".as_bytes()];
+                let text = (0..random.usize(..9)).map(|_| pieces[random.usize(..6)]).collect::<Vec<_>>().concat();
+                let expected = regex.captures(&text).and_then(|groups| groups.get(1)).map(|group| group.as_bytes());
+                let found = extractor.first(crate::simd::Portable, &text, &mut regex.capture_locations());
+                assert_eq!(found, expected, "{pattern} on {}", text.escape_ascii());
             }
         }
     }
