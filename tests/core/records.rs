@@ -68,6 +68,19 @@ fn record_start_joins_lines_within_a_file() {
 }
 
 #[test]
+fn record_start_finds_the_same_records_from_any_place() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let (mut input, mut expected) = (String::new(), String::new());
+    for number in 0..1500 {
+        let (more, end) = (if number % 400 == 9 { 900 } else { random.usize(..3) }, ["\n", "\r\n", "\n\n"][number % 3]);
+        input += &format!("{number}{}{end}", "\n at x".repeat(more));
+        expected += &format!("{number}{}\n", "\\n at x".repeat(more));
+    }
+    let output = copying("record_start = '^\\d'", &[input]).run();
+    assert_eq!((output.text(), &output.records["skipped"]), (expected, &json!(500)));
+}
+
+#[test]
 fn a_record_past_max_record_is_bad() {
     let input =
         format!("{}\r\n{}\nshort\n{}\nlast\n{}", "a".repeat(100), "b".repeat(101), "c".repeat(5000), "d".repeat(300));

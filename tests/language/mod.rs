@@ -3,6 +3,7 @@
 mod expressions;
 mod functions;
 mod limits;
+mod many_keys;
 mod mapping;
 mod partitions;
 mod recipes;

@@ -124,3 +124,18 @@ fn agrees_with_the_csv_crate() {
     rejects(&published, &[]);
     assert_eq!(actual, expected);
 }
+
+/// Small blocks are framed side by side from likely starts, and the whole file in one piece.
+#[test]
+fn rows_do_not_depend_on_where_threads_start() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let long_cell = format!("1,\"{}\"", "2,looks like a row\n".repeat(300));
+    let lines = ["1,x", "2,\"y\n3,z\n4,\"", "5,\"a\"\"\r\nb\"", "6,7\" tall", "8,\"open", "", ",", "# it's \"", "a,b"];
+    let mut file = |end: &str| {
+        let line = |_| if random.u16(..600) == 0 { &long_cell } else { random.choice(lines).unwrap() };
+        ["a,b"].into_iter().chain((0..2000).map(line)).collect::<Vec<_>>().join(end)
+    };
+    let files = ["\n", "\r\n", "\r"].map(&mut file);
+    let published = sandbox(&format!("{CSV}\n[input]\ncomment = '#'"), &["a", "b"], &files).run();
+    assert!(published.records["accepted"].as_u64() > Some(2000) && published.rejected.len() > 500);
+}

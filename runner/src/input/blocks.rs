@@ -1,10 +1,11 @@
 //! Shares the blocks of a run's files among its threads.
 
+use std::collections::VecDeque;
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::source::Source;
 use super::{Block, InputFile, ReadSettings};
@@ -35,13 +36,28 @@ struct Shared<'r> {
     index: u32,
     is_splittable: AtomicBool,
     state: Mutex<State<'r>>,
+    /// Signalled when no claim is left.
+    unclaimed: Condvar,
 }
 
 enum State<'r> {
     Unopened,
-    Open(Box<Source<'r>>, u32),
+    Open(Box<OpenFile<'r>>),
     Finished,
     Failed,
+}
+
+struct OpenFile<'r> {
+    source: Source<'r>,
+    blocks: u32,
+    /// In order: where each open claim ends, and what its thread waits on.
+    claims: VecDeque<(u64, Arc<Condvar>)>,
+}
+
+impl Drop for OpenFile<'_> {
+    fn drop(&mut self) {
+        self.claims.iter().for_each(|(_, is_due)| _ = is_due.notify_one());
+    }
 }
 
 /// One thread's place among the files. It stays with a file until that ends.
@@ -74,7 +90,8 @@ impl<'r> Blocks<'r> {
         }
         if queue.started < self.files.len() && queue.open.len() < MAX_OPEN_FILES {
             let state = Mutex::new(State::Unopened);
-            let shared = Arc::new(Shared { index: queue.started as u32, is_splittable: AtomicBool::new(false), state });
+            let (is_splittable, unclaimed) = Default::default();
+            let shared = Arc::new(Shared { index: queue.started as u32, is_splittable, state, unclaimed });
             queue.started += 1;
             queue.open.push(shared.clone());
             return Some(shared);
@@ -85,30 +102,67 @@ impl<'r> Blocks<'r> {
 
     /// Fills `block` from one file. False if that has ended.
     fn take(&self, shared: &Shared<'r>, block: &mut Block) -> Result<bool> {
-        let mut state = shared.state.lock();
-        let (mut source, index) = match std::mem::replace(&mut *state, State::Failed) {
-            State::Unopened => {
-                let file = &self.files[shared.index as usize];
-                (Box::new(Source::open(file, self.settings, self.format, self.progress.clone())?), 0)
-            }
-            State::Open(source, index) => (source, index),
-            State::Failed => return Err(Error::Stopped),
-            State::Finished => {
-                *state = State::Finished;
-                return Ok(false);
-            }
+        let mut turn = Turn { state: shared.state.lock(), unclaimed: &shared.unclaimed, has_succeeded: false };
+        let (state, file) = (&mut turn.state, &self.files[shared.index as usize]);
+        if matches!(**state, State::Unopened) {
+            let source = Source::open(file, self.settings, self.format, self.progress.clone())?;
+            **state = State::Open(Box::new(OpenFile { source, blocks: 0, claims: VecDeque::new() }));
+        }
+        while matches!(**state, State::Open(_)) && !self.try_to_fill(shared, state, block)? {}
+        turn.has_succeeded = true;
+        let open = match &mut *turn.state {
+            State::Open(open) => open,
+            State::Finished => return Ok(false),
+            State::Unopened | State::Failed => return Err(Error::Stopped),
         };
-        block.ticket = Ticket { source: shared.index, index };
-        source.next(self.block_bytes, block)?;
-        block.is_last |= index + 1 == self.settings.most_blocks;
+        block.ticket = Ticket { source: shared.index, index: open.blocks };
+        open.blocks += 1;
+        block.is_last |= open.blocks == self.settings.most_blocks;
         if block.is_last {
             self.queue.lock().open.retain(|open| open.index != shared.index);
-            *state = State::Finished;
+            *turn.state = State::Finished;
+            shared.unclaimed.notify_all();
         } else {
-            shared.is_splittable.store(source.is_splittable(), Ordering::Relaxed);
-            *state = State::Open(source, index + 1);
+            shared.is_splittable.store(open.source.is_splittable(), Ordering::Relaxed);
         }
         Ok(true)
+    }
+
+    /// Other threads may get their turns in between, and even end the file.
+    fn try_to_fill(&self, shared: &Shared, state: &mut MutexGuard<State<'r>>, block: &mut Block) -> Result<bool> {
+        let State::Open(open) = &mut **state else { return Ok(false) };
+        let Some(mut claim) = open.source.claim(open.claims.back().map(|(end, _)| *end), self.block_bytes)? else {
+            if open.claims.is_empty() {
+                return open.source.next(self.block_bytes, block).map(|()| true);
+            }
+            shared.unclaimed.wait(state);
+            return Ok(false);
+        };
+        let (end, is_due) = (claim.stretch.range.end, Arc::new(Condvar::new()));
+        open.claims.push_back((end, is_due.clone()));
+        let taken = MutexGuard::unlocked(state, || claim.frame(block));
+        let taken = taken.during("read", &self.files[shared.index as usize].path)?;
+        is_due.wait_while(state, |state| matches!(state, State::Open(open) if open.claims[0].0 != end));
+        let State::Open(open) = &mut **state else { return Ok(false) };
+        open.claims.pop_front();
+        open.claims.front().map_or(&shared.unclaimed, |(_, is_due)| is_due).notify_all();
+        open.source.redeem(claim, taken, self.block_bytes, block)
+    }
+}
+
+/// A thread's turn at a file. If it fails or panics, so does the file, and no other thread is left waiting.
+struct Turn<'t, 'r> {
+    state: MutexGuard<'t, State<'r>>,
+    unclaimed: &'t Condvar,
+    has_succeeded: bool,
+}
+
+impl Drop for Turn<'_, '_> {
+    fn drop(&mut self) {
+        if !self.has_succeeded {
+            *self.state = State::Failed;
+            self.unclaimed.notify_all();
+        }
     }
 }
 

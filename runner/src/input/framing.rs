@@ -6,7 +6,7 @@ use std::sync::Arc;
 use regex::bytes::Regex;
 
 use super::ReadSettings;
-use crate::parse::{Abbreviation, Framer, Frames, Malformed, first_line};
+use crate::parse::{Abbreviation, Fork, Framer, Frames, Malformed, first_line};
 
 /// Cuts after the last whole line. Finding each line is left to the thread that parses the block.
 pub struct WholeLines;
@@ -45,14 +45,15 @@ pub fn unify_line_ends(text: &[u8], records: &[Range<u32>], copy: &mut Vec<u8>, 
 }
 
 /// A record runs from a line that matches to the next such line.
-pub struct Paragraphs<'s> {
+#[derive(Clone)]
+pub struct Paragraphs {
     start: Regex,
-    settings: &'s ReadSettings,
+    settings: Arc<ReadSettings>,
 }
 
-impl<'s> Paragraphs<'s> {
-    pub fn new(start: &Regex, settings: &'s ReadSettings) -> Self {
-        Self { start: start.clone(), settings }
+impl Paragraphs {
+    pub fn new(start: &Regex, settings: &ReadSettings) -> Self {
+        Self { start: start.clone(), settings: Arc::new(settings.clone()) }
     }
 
     fn starts_record(&self, line: &[u8]) -> bool {
@@ -60,8 +61,10 @@ impl<'s> Paragraphs<'s> {
     }
 }
 
-impl Framer for Paragraphs<'_> {
+impl Framer for Paragraphs {
     fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed> {
+        // A regex is slow on any thread but the first that used it.
+        self.start = self.start.clone();
         let mut open: Option<Range<usize>> = None;
         // Blank lines and comments count as skipped once it is known that no line of the record follows them.
         let (mut at, mut taken, mut passed_over) = (0, 0, 0);
@@ -95,5 +98,30 @@ impl Framer for Paragraphs<'_> {
         let last_line = memchr::memrchr2(b'\n', b'\r', text).map(|at| &text[at + 1..]);
         let short = last_line.map_or(b"x".to_vec(), |line| [b"x\n", &line[..line.len().min(DECIDING_BYTES)]].concat());
         Ok(Abbreviation { text: short, is_record: true })
+    }
+
+    fn fork(&self) -> Option<Box<dyn Fork>> {
+        Some(Box::new(self.clone()))
+    }
+}
+
+impl Fork for Paragraphs {
+    /// This is a sure start, so the record before it has ended.
+    fn likely_start(&self, text: &[u8]) -> Option<usize> {
+        let mut at = first_line(text)?.1;
+        loop {
+            let (length, step) = first_line(&text[at..])?;
+            let line = &text[at..at + length];
+            if !self.settings.skips(line) && self.starts_record(line) {
+                return Some(at);
+            }
+            at += step;
+        }
+    }
+
+    fn frame(&mut self, text: &[u8]) -> (Frames, usize) {
+        let mut frames = Frames::default();
+        let taken = self.cut(text, true, &mut frames).unwrap_or(0);
+        (frames, taken)
     }
 }

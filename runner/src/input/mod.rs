@@ -1,5 +1,6 @@
 //! From patterns to blocks of whole records: listing, decompressing, decoding and framing.
 
+mod ahead;
 mod block;
 mod blocks;
 mod codec;

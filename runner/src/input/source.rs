@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Encoding, UTF_8};
 
+use super::ahead::Claim;
 use super::block::{Block, Overlong, PREVIEW_BYTES};
 use super::codec::{Codec, Reader};
 use super::decode::Decoding;
@@ -34,8 +35,8 @@ pub struct Source<'r> {
     encoding: Option<&'static Encoding>,
     /// Set if blocks are still in `encoding`.
     undecoded: bool,
-    /// Set if the text is the file's own bytes, and any line start is a place to begin.
-    is_plain: bool,
+    /// Set while the text is the file's own bytes.
+    is_direct: bool,
     /// Of a local file. Any thread can read a stretch of plain lines through it.
     handle: Option<Arc<File>>,
     /// Read, and not yet part of a block.
@@ -50,6 +51,7 @@ pub struct Source<'r> {
 }
 
 /// A stretch of a file, which must still be there.
+#[derive(Clone)]
 pub struct Stretch {
     pub handle: Arc<File>,
     pub range: Range<u64>,
@@ -81,7 +83,7 @@ impl Read for Counted {
 /// Line starts about `bytes` apart, where a file can be split into ranges. None unless it is plain lines.
 pub fn cuts(file: &InputFile, settings: &ReadSettings, format: &dyn Format, bytes: u64) -> Result<Vec<u64>> {
     let mut source = Source::open(file, settings, format, Arc::default())?;
-    let Some(size) = file.size.filter(|_| source.is_plain) else { return Ok(Vec::new()) };
+    let Some(size) = file.size.filter(|_| source.is_plain()) else { return Ok(Vec::new()) };
     source.skip_lines(HEAD_BYTES)?;
     let (mut cuts, mut at, mut peek) = (Vec::new(), source.offset + bytes, Vec::new());
     while at < size {
@@ -114,7 +116,7 @@ impl<'r> Source<'r> {
             is_lines: true,
             encoding: settings.encoding,
             undecoded: false,
-            is_plain: file.size.is_some(),
+            is_direct: file.size.is_some(),
             handle,
             carry: Vec::new(),
             offset: 0,
@@ -125,7 +127,7 @@ impl<'r> Source<'r> {
         };
         source.reader = source.bytes(0..file.size.unwrap_or_default())?;
         source.inspect(format)?;
-        file.range.clone().filter(|_| source.is_plain).map_or(Ok(()), |range| source.narrow(range))?;
+        file.range.clone().filter(|_| source.is_plain()).map_or(Ok(()), |range| source.narrow(range))?;
         Ok(source)
     }
 
@@ -148,9 +150,14 @@ impl<'r> Source<'r> {
         Ok(())
     }
 
+    /// Whether any line start is a place to begin.
+    fn is_plain(&self) -> bool {
+        self.is_direct && self.is_lines
+    }
+
     /// Whether many threads can read this file at once.
     pub fn is_splittable(&self) -> bool {
-        self.is_plain && self.handle.is_some()
+        self.is_direct && self.handle.is_some() && (self.is_lines || self.framer.fork().is_some())
     }
 
     fn inspect(&mut self, format: &'r dyn Format) -> Result<()> {
@@ -176,7 +183,7 @@ impl<'r> Source<'r> {
         let paragraphs =
             || self.settings.record_start.as_ref().map(|start| Box::new(Paragraphs::new(start, self.settings)) as _);
         if let Some(framer) = format.framer(after_skipped.unwrap_or_default()).or_else(paragraphs) {
-            (self.framer, self.is_lines, self.is_plain) = (framer, false, false);
+            (self.framer, self.is_lines) = (framer, false);
             let (comments, keep_blank) = (self.settings.comments.clone(), self.settings.keep_blank);
             self.framer.set_skipping(Skipping { comments, keep_blank });
             self.decode_as_read()?;
@@ -196,13 +203,13 @@ impl<'r> Source<'r> {
         let inner = std::mem::replace(&mut self.reader, Box::new(io::empty()));
         self.reader = outer(Box::new(Cursor::new(std::mem::take(&mut self.carry)).chain(inner)))
             .during("read", &self.file.path)?;
-        (self.is_plain, self.drained) = (false, false);
+        (self.is_direct, self.drained) = (false, false);
         self.read_head()
     }
 
     fn read_head(&mut self) -> Result<()> {
         let mut head = Vec::new();
-        let size = self.file.size.filter(|_| self.is_plain).map_or(usize::MAX, |size| size as usize + 1);
+        let size = self.file.size.filter(|_| self.is_direct).map_or(usize::MAX, |size| size as usize + 1);
         self.fill(&mut head, HEAD_BYTES.min(size))?;
         self.carry = head;
         Ok(())
@@ -273,26 +280,64 @@ impl<'r> Source<'r> {
         Ok(skipped)
     }
 
-    /// The next lines as a stretch for the caller to read, if a small read finds where they end.
+    /// The next lines as a stretch for the caller to read.
     fn next_stretch(&mut self, size: usize) -> Result<Option<Stretch>> {
-        let end = self.file.range.as_ref().map(|range| range.end).or(self.file.size);
-        let (Some(handle), Some(file_size)) = (self.handle.as_ref().filter(|_| self.is_plain), end) else {
-            return Ok(None);
-        };
-        let nominal_end = self.offset + size as u64;
-        if nominal_end + PEEK_BYTES as u64 >= file_size {
-            return Ok(None);
-        }
+        let line_start = |peek: &[u8]| first_line(peek).map(|(_, step)| step);
+        let stretch = if self.is_lines { self.stretch_from(self.offset, size, line_start)? } else { None };
+        stretch.iter().try_for_each(|stretch| self.skip_to(stretch.range.end))?;
+        Ok(stretch)
+    }
+
+    fn end(&self) -> u64 {
+        self.file.range.as_ref().map(|range| range.end).or(self.file.size).unwrap_or_default()
+    }
+
+    /// About `size` bytes of the file, if `find_end` finds where they end in a small read of what follows.
+    fn stretch_from(
+        &self,
+        start: u64,
+        size: usize,
+        find_end: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<Stretch>> {
+        let nominal_end = start + size as u64;
+        let handle = self.handle.as_ref().filter(|_| self.is_direct && nominal_end + (PEEK_BYTES as u64) < self.end());
+        let Some(handle) = handle else { return Ok(None) };
         let mut peek = [0; PEEK_BYTES];
         let count = handle.read_at(&mut peek, nominal_end).during("read", &self.file.path)?;
-        let Some((_, step)) = first_line(&peek[..shown_length(&peek[..count], false)]) else { return Ok(None) };
-        let end = nominal_end + step as u64;
-        let stretch = |range| Stretch { handle: handle.clone(), range, progress: self.progress.clone() };
-        let taken = stretch(self.offset..end);
-        self.reader = Box::new(stretch(end..file_size));
+        let end = find_end(&peek[..shown_length(&peek[..count], false)]).map(|step| nominal_end + step as u64);
+        Ok(end.map(|end| Stretch { handle: handle.clone(), range: start..end, progress: self.progress.clone() }))
+    }
+
+    fn skip_to(&mut self, offset: u64) -> Result<()> {
         self.carry.clear();
-        (self.offset, self.drained) = (end, false);
-        Ok(Some(taken))
+        (self.reader, self.offset, self.drained) = (self.bytes(offset..self.end())?, offset, false);
+        Ok(())
+    }
+
+    /// A stretch to frame apart: from the end of the last claim, if that is still open, or else from the next record.
+    pub fn claim(&self, after: Option<u64>, size: usize) -> Result<Option<Claim>> {
+        let is_possible = self.is_direct && self.lines_to_skip == 0;
+        let Some(fork) = is_possible.then(|| self.framer.fork()).flatten() else { return Ok(None) };
+        let stretch = self.stretch_from(after.unwrap_or(0).max(self.offset), size, |peek| fork.likely_start(peek))?;
+        Ok(stretch.map(|stretch| Claim { stretch, fork }))
+    }
+
+    /// Makes the next block of one that the earliest open claim has framed. False if others took all its text.
+    pub fn redeem(&mut self, mut claim: Claim, mut taken: u64, size: usize, block: &mut Block) -> Result<bool> {
+        let range = &mut claim.stretch.range;
+        if self.offset >= range.end {
+            return Ok(false);
+        }
+        if self.is_direct && std::mem::replace(&mut range.start, self.offset) != self.offset {
+            taken = claim.frame(block).during("read", &self.file.path)?;
+        }
+        if taken == 0 || !self.is_direct {
+            return self.next(size, block).map(|()| true);
+        }
+        (block.encoding, block.undecoded, block.skipped_lines) = (self.encoding, self.undecoded, 0);
+        (block.overlong, block.is_last) = (None, false);
+        self.line += block.frames.as_ref().map_or(0, |(_, lines)| *lines);
+        self.skip_to(self.offset + taken).map(|()| true)
     }
 
     fn read_block(&mut self, size: usize, block: &mut Block) -> Result<()> {
@@ -322,7 +367,7 @@ impl<'r> Source<'r> {
                     dropped_lines: 0,
                 });
                 overlong.dropped_lines += dropped_lines;
-                self.line += dropped_lines;
+                (self.line, self.is_direct) = (self.line + dropped_lines, self.is_plain());
                 self.offset += (shown.len() - short.text.len()) as u64;
                 let length = shown.len();
                 text.splice(..length, short.text);

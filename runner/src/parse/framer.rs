@@ -19,9 +19,23 @@ pub trait Framer: Send {
 
     /// Stands in for `text`, of which `cut` took nothing and which is too long to hold.
     fn abbreviate(&mut self, text: &[u8]) -> Result<Abbreviation, Malformed>;
+
+    /// `None` for as long as cutting needs to know more of what came before than where a record starts.
+    fn fork(&self) -> Option<Box<dyn Fork>> {
+        None
+    }
 }
 
-#[derive(Default)]
+/// Frames one stretch of a file, apart from the rest.
+pub trait Fork {
+    /// Where a record is likely to start in `text`, which itself starts anywhere.
+    fn likely_start(&self, text: &[u8]) -> Option<usize>;
+
+    /// As `Framer::cut`, for text that starts with a record and ends at a likely start.
+    fn frame(&mut self, text: &[u8]) -> (Frames, usize);
+}
+
+#[derive(Clone, Default)]
 pub struct Skipping {
     /// Prefixes that mark a line to skip.
     pub comments: Vec<String>,

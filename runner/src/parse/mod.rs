@@ -22,7 +22,7 @@ use std::any::Any;
 
 use bumpalo::Bump;
 use encoding_rs::Encoding;
-pub use framer::{Abbreviation, Context, Framer, Frames, Malformed, Skipping, count_lines, first_line};
+pub use framer::{Abbreviation, Context, Fork, Framer, Frames, Malformed, Skipping, count_lines, first_line};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 pub use json::job_output;

@@ -89,15 +89,15 @@ impl<'a> Encoded<'a> {
         (bytes(self.keys) + bytes(self.payloads)) / 8 + self.rows() * (4 + WIDE_WORDS * self.cells.len())
     }
 
-    /// Each cell that overflows takes a record of its own.
+    /// Each cell that overflows takes a record of its own, and so may each group of rows.
     pub fn most_words(&self, likely_words: usize) -> usize {
-        likely_words * (1 + self.cells.len())
+        likely_words * (1 + self.cells.len().max(1))
     }
 }
 
 enum Index {
     None,
-    Best(BestTable, usize),
+    Best(BestTable),
     Groups(GroupTable),
 }
 
@@ -111,7 +111,7 @@ impl Combiner {
         let index = |stream: &Stream| {
             Ok(match stream.keep {
                 Keep::All(_) => Index::None,
-                Keep::First(limit, _) => Index::Best(BestTable::default(), limit.max(1)),
+                Keep::First(limit, _) => Index::Best(BestTable::new(limit.max(1))?),
                 Keep::Cells(_) => Index::Groups(GroupTable::new()?),
             })
         };
@@ -122,7 +122,7 @@ impl Combiner {
     pub fn peak_bytes(&self, more_rows: usize) -> usize {
         let indexes = self.indexes.iter().map(|index| match index {
             Index::None => 0,
-            Index::Best(table, _) => table.peak_bytes(more_rows),
+            Index::Best(table) => table.peak_bytes(more_rows),
             Index::Groups(table) => table.index.peak_bytes(more_rows),
         });
         // The indexes are dropped before the sort.
@@ -146,8 +146,9 @@ impl Combiner {
         let records = batch.keys.iter().zip(batch.payloads).map(|(&key, &payload)| Record { key, payload });
         match &mut self.indexes[stream] {
             Index::None => records.for_each(|record| _ = store.append(record)),
-            Index::Best(table, limit) => {
-                records.for_each(|record| table.add(&mut store, stage.group_of(record.key), record, *limit));
+            Index::Best(table) => {
+                let groups = arena.alloc_slice_fill_iter(batch.keys.iter().map(|key| stage.group_of(key)));
+                table.add(&mut store, groups, records, arena)?;
             }
             Index::Groups(table) => table.add(&mut store, batch.keys, &batch.cells, arena)?,
         }

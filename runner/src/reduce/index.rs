@@ -6,7 +6,7 @@ use super::hashing::{Digest, KeyHasher};
 use super::record::{Appender, key_words};
 use super::{Pages, Record};
 use crate::error::Result;
-use crate::simd::{Bits, Isa, prefetch, starts_with, vectorized};
+use crate::simd::{Bits, Isa, prefetch, same_bytes, starts_with, vectorized};
 
 const FIRST_BITS: u32 = 9;
 const CACHED_KEYS: usize = 4096;
@@ -192,7 +192,7 @@ fn probe(
         let [hashes, offsets] = &lines[line];
         for slot in Bits(isa.equal_numbers(hashes, digest.hash).into()) {
             let offset = offsets[slot % 8] as usize;
-            if digest.matches(words, offset) && (key.len() <= 16 || Record::key_at(words, offset) == key) {
+            if digest.matches(words, offset) && (key.len() <= 16 || same_bytes(Record::key_at(words, offset), key)) {
                 return Ok(offset);
             }
         }

@@ -115,7 +115,7 @@ impl Stage {
         self.streams[0].key.len() == self.group.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn group_of<'k>(&self, key: &'k [u8]) -> &'k [u8] {
         if self.keys_are_groups() { key } else { &key[..encoded_length(&self.group, key)] }
     }

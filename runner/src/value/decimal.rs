@@ -197,12 +197,17 @@ impl Decimal {
     }
 
     /// The nearest double.
-    #[inline]
+    #[inline(always)]
     pub fn to_float(self) -> f64 {
         // Both operands are exact below these bounds, so the one division rounds correctly.
         if self.units.unsigned_abs() < 1 << 53 && self.scale <= 18 {
             return self.units as i64 as f64 / Self::power_of_ten(self.scale) as i64 as f64;
         }
+        self.long_to_float()
+    }
+
+    #[cold]
+    fn long_to_float(self) -> f64 {
         self.to_string().parse().expect("a decimal reads as a float")
     }
 

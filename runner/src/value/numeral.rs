@@ -54,7 +54,10 @@ fn whole_number(text: &[u8]) -> Option<i64> {
     match text.len() {
         ..=8 => short_whole_number(text),
         9..=18 => {
-            text.rchunks(8).rev().try_fold(0, |whole, digits| Some(whole * 100_000_000 + short_whole_number(digits)?))
+            let (rest, low) = text.split_at(text.len() - 8);
+            let (high, middle) = rest.split_at(rest.len().saturating_sub(8));
+            let high = if high.is_empty() { 0 } else { short_whole_number(high)? };
+            Some((high * 100_000_000 + short_whole_number(middle)?) * 100_000_000 + short_whole_number(low)?)
         }
         _ => None,
     }

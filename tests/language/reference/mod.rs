@@ -26,7 +26,7 @@ fn agrees(kind: &'static str, seeds: u64) {
         }
         let (sandbox, expected) = (Sandbox::with_job(&job.toml(), &files), job.outcome(&records));
         for spills in [false, true] {
-            let block_bytes = random.choice([count / 2 + 1, 8 * count + 1, 1 << 18]).unwrap();
+            let block_bytes = random.choice([count / 50 + 1, count / 2 + 1, 8 * count + 1, 1 << 18]).unwrap();
             let mut options = format!("job.toml --threads {} --block-bytes {block_bytes}", random.usize(1..5));
             if spills {
                 options += &format!(" --spill-bytes {}", random.choice([1, 20 * count + 1]).unwrap());

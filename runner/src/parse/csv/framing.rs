@@ -5,15 +5,17 @@ use std::sync::Arc;
 use super::dialect::{Dialect, Flaw, Unfinished, Within};
 use super::header::{Search, search};
 use super::{Csv, Layout};
-use crate::parse::{Abbreviation, Framer, Frames, Malformed, Skipping, count_lines, first_line};
+use crate::parse::{Abbreviation, Fork, Framer, Frames, Malformed, Skipping, count_lines, first_line};
 use crate::simd::{Isa, Portable, WINDOW, vectorized};
 
 /// Stands for text that was dropped.
 const FILLER: &[u8] = b"\0";
 const ROWS_AT_ONCE: usize = 64;
+const LINES_TRIED: usize = 16;
 
 pub struct RowFramer<'f> {
-    format: &'f Csv,
+    /// `None` in a fork, which needs only the layout.
+    format: Option<&'f Csv>,
     /// `None` until the header is found.
     layout: Option<Arc<Layout>>,
     skipping: Skipping,
@@ -24,7 +26,7 @@ pub struct RowFramer<'f> {
 impl<'f> RowFramer<'f> {
     pub fn new(format: &'f Csv) -> Self {
         let layout = format.fixed_layout().map(Arc::new);
-        Self { format, layout, skipping: Skipping::default(), dropped_lines: 0 }
+        Self { format: Some(format), layout, skipping: Skipping::default(), dropped_lines: 0 }
     }
 
     /// Notes rows from `start` on for as long as masks are enough, and returns where the next one starts.
@@ -124,7 +126,7 @@ impl Framer for RowFramer<'_> {
     fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed> {
         let (layout, start) = match &self.layout {
             Some(layout) => (layout.clone(), 0),
-            None => match search(self.format, text, at_end, &self.skipping)? {
+            None => match search(self.format.expect("a fork has a layout"), text, at_end, &self.skipping)? {
                 Search::NeedsMore => return Ok(0),
                 Search::Empty => {
                     frames.skipped += count_lines(text) + u64::from(!matches!(text, [] | [.., b'\n' | b'\r']));
@@ -140,6 +142,11 @@ impl Framer for RowFramer<'_> {
         let taken = vectorized!(|isa| self.rows(isa, &layout.dialect, (text, at_end), start, frames))?;
         frames.context = Some(layout);
         Ok(taken)
+    }
+
+    fn fork(&self) -> Option<Box<dyn Fork>> {
+        let (layout, skipping) = (Some(self.layout.clone()?), self.skipping.clone());
+        Some(Box::new(RowFramer { format: None, layout, skipping, dropped_lines: 0 }))
     }
 
     fn abbreviate(&mut self, text: &[u8]) -> Result<Abbreviation, Malformed> {
@@ -165,5 +172,28 @@ impl Framer for RowFramer<'_> {
             Within::Tail(start) => [quote, FILLER, quote, last_from(start)].concat(),
         };
         Ok(Abbreviation { text: [FILLER, &dialect.delimiter, &short].concat(), is_record: true })
+    }
+}
+
+impl Fork for RowFramer<'_> {
+    /// A line inside quotes seldom reads as a row with the header's number of cells.
+    fn likely_start(&self, text: &[u8]) -> Option<usize> {
+        let Layout { dialect, width, .. } = &**self.layout.as_ref()?;
+        let mut starts = std::iter::successors(first_line(text).map(|(_, step)| step), |&start| {
+            first_line(&text[start..]).map(|(_, step)| start + step)
+        });
+        let first = starts.next()?;
+        let starts_row = |&start: &usize| {
+            let mut cells = 0;
+            let row = vectorized!(|isa| dialect.row(isa, &text[start..], false, |_| cells += 1));
+            row.is_ok_and(|row| row.flaw.is_none()) && cells == *width
+        };
+        Some([first].into_iter().chain(starts).take(LINES_TRIED).find(starts_row).unwrap_or(first))
+    }
+
+    fn frame(&mut self, text: &[u8]) -> (Frames, usize) {
+        let mut frames = Frames::default();
+        let taken = self.cut(text, false, &mut frames).unwrap_or(0);
+        (frames, taken)
     }
 }
