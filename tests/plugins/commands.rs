@@ -187,7 +187,7 @@ fn no_process_outlives_a_signal() {
 
 #[test]
 fn no_process_outlives_its_run() {
-    let finished = mapper("sleep 60 & echo $! > pids; cat", PAIR, &["a\n"]);
+    let finished = mapper("sleep 60 >/dev/null & echo $! > pids; cat", PAIR, &["a\n"]);
     finished.mrrun(&["job.toml"]).exits(0);
     assert_eq!(finished.published("out").text(), "a\n");
     assert_ended(&started(&finished));
@@ -197,6 +197,18 @@ fn no_process_outlives_its_run() {
     let failed = mapper(script, PAIR, &["a\n", "b\n"]);
     failed.mrrun(&["job.toml", "--threads", "2"]).exits(1).says(&["status 3"]);
     assert_ended(&started(&failed));
+}
+
+#[test]
+fn output_that_may_still_come_is_not_dropped() {
+    let prompt = mapper("(sleep 0.2; echo late) & cat", PAIR, &["a\n"]);
+    prompt.mrrun(&["job.toml"]).exits(0);
+    assert_eq!(prompt.published("out").text(), "a\nlate\n");
+
+    let slow = mapper("(sleep 60; echo late) & echo $! > pids; cat", PAIR, &["a\n"]);
+    slow.mrrun(&["job.toml"]).exits(1).says(&["still had its output open", "as the mapper of"]);
+    assert!(!slow.path("out").exists());
+    assert_ended(&started(&slow));
 }
 
 #[test]

@@ -91,6 +91,7 @@ impl<'m> Mapping<'m> {
 
     fn parse(&self, crew: &Crew, ledger: Ledger, waiting_bytes: usize, sink: &NewSink) -> Result<Mapped> {
         let blocks = Blocks::new(self.files, self.settings, &*self.map.format, self.block_bytes, self.progress.clone());
+        let blocks = blocks.for_threads(crew.threads());
         let ledger = Sequencer::new(ledger, waiting_bytes);
         let outcomes = crew.run(|| {
             let evaluator = Evaluator::new(self.program, self.environment);

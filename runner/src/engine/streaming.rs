@@ -21,6 +21,7 @@ use crate::error::{IoContext, Result};
 use crate::expr::{Frame, NodeId};
 use crate::input::{Block, Blocks, InputFile, ReadSettings, Records, Scratch};
 use crate::output::{Parts, Portion};
+use crate::parse::offset_in;
 use crate::plan::Budget;
 use crate::plugin::{Command, Counts, most_processes};
 use crate::reduce::CommandReducer;
@@ -118,7 +119,8 @@ struct Splitter<'s> {
 }
 
 impl Splitter<'_> {
-    fn add(&mut self, record: &[u8], file: &InputFile) -> Result<()> {
+    /// `lines` lacks its last line feed.
+    fn add(&mut self, lines: &[u8], file: &InputFile) -> Result<()> {
         let (split, writer, bytes) = match &mut self.open {
             Some(open) => open,
             closed => {
@@ -136,8 +138,8 @@ impl Splitter<'_> {
                 ))
             }
         };
-        writer.write_all(record).and_then(|()| writer.write_all(b"\n")).during("write", &split.input)?;
-        *bytes += record.len() as u64 + 1;
+        writer.write_all(lines).and_then(|()| writer.write_all(b"\n")).during("write", &split.input)?;
+        *bytes += lines.len() as u64 + 1;
         if *bytes >= self.split_bytes { self.close() } else { Ok(()) }
     }
 
@@ -152,7 +154,19 @@ impl Splitter<'_> {
     fn add_block(&mut self, mut records: Records, file: &InputFile) -> Result<Entry> {
         let (mut unreadable, mut given, mut arena) = (Vec::new(), 0, Bump::new());
         while let Some(batch) = records.next_batch(1024, &arena, &mut unreadable) {
-            batch.iter().try_for_each(|record| self.add(record, file))?;
+            let text = records.text;
+            // Records that stand one line feed apart are written as they lie.
+            let end = |record: &[u8]| offset_in(text, record) + record.len();
+            for lines in batch.chunk_by(|a, b| end(a) + 1 == offset_in(text, b) && text[end(a)] == b'\n') {
+                let (start, mut rest) = (|lines: &[&[u8]]| offset_in(text, lines[0]), lines);
+                while !rest.is_empty() {
+                    let room = self.split_bytes - self.open.as_ref().map_or(0, |(.., bytes)| *bytes);
+                    let short = rest.partition_point(|line| ((end(line) + 1 - start(rest)) as u64) < room);
+                    let (now, later) = rest.split_at(rest.len().min(short + 1));
+                    self.add(&text[start(now)..end(now[now.len() - 1])], file)?;
+                    rest = later;
+                }
+            }
             given += batch.len() as u64;
             arena.reset();
         }

@@ -5,7 +5,7 @@ use jiff::civil::Date;
 
 use super::{Binder, Bound, Call, Miss, NodeId, Signature};
 use crate::value::time::Reading;
-use crate::value::{Column, Decimal, NumberMarks, Type, Value, Values, short_whole_number, text_or_list};
+use crate::value::{Column, Decimal, NumberMarks, Type, Value, Values, text_or_list, whole_number};
 
 impl Binder {
     pub fn convert(&mut self, node: NodeId, to: &Type) -> Bound {
@@ -141,7 +141,7 @@ fn parse_numbers<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<'a> {
     let units = call.arena.alloc_slice_fill_copy(call.rows, 0);
     for (row, (units, text)) in units.iter_mut().zip(texts).enumerate() {
         let quick = match scale {
-            0 => short_whole_number(text),
+            0 => whole_number(text),
             _ => marks.parse_with_scale(text, scale),
         };
         if let Some(quick) = quick {

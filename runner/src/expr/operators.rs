@@ -321,7 +321,7 @@ fn concatenate<'a>(call: &Call<'a>) -> Column<'a> {
     let length = parts.iter().flat_map(|texts| *texts).map(|text| text.len()).sum::<usize>();
     let mut room = call.arena.alloc_slice_fill_copy(length + crate::simd::COPY_SLACK, 0);
     let texts = call.arena.alloc_slice_fill_with(call.rows, |row| {
-        let length = parts.iter().fold(0, |at, texts| at + crate::simd::copy_over(texts[row], &mut room[at..]));
+        let length = parts.iter().fold(0, |at, texts| at + crate::simd::copy_short(texts[row], &mut room[at..]));
         &*room.split_off_mut(..length).expect("room was made for every part")
     });
     let faults = call.gaps().map(|gaps| {

@@ -22,6 +22,7 @@ pub struct Blocks<'r> {
     format: &'r dyn Format,
     block_bytes: usize,
     progress: Arc<AtomicU64>,
+    threads: usize,
     queue: Mutex<Queue<'r>>,
 }
 
@@ -75,7 +76,12 @@ impl<'r> Blocks<'r> {
         block_bytes: usize,
         progress: Arc<AtomicU64>,
     ) -> Self {
-        Self { files, settings, format, block_bytes, progress, queue: Mutex::default() }
+        Self { files, settings, format, block_bytes, progress, threads: 1, queue: Mutex::default() }
+    }
+
+    /// Says how many threads will read.
+    pub fn for_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
     }
 
     pub fn reader(&self) -> BlockReader<'_, 'r> {
@@ -105,7 +111,10 @@ impl<'r> Blocks<'r> {
         let mut turn = Turn { state: shared.state.lock(), unclaimed: &shared.unclaimed, has_succeeded: false };
         let (state, file) = (&mut turn.state, &self.files[shared.index as usize]);
         if matches!(**state, State::Unopened) {
-            let source = Source::open(file, self.settings, self.format, self.progress.clone())?;
+            let mut source = Source::open(file, self.settings, self.format, self.progress.clone())?;
+            if self.files.len() < self.threads {
+                source.read_ahead()?;
+            }
             **state = State::Open(Box::new(OpenFile { source, blocks: 0, claims: VecDeque::new() }));
         }
         while matches!(**state, State::Open(_)) && !self.try_to_fill(shared, state, block)? {}

@@ -13,8 +13,8 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
+use super::feed::STANDARD;
 use super::pattern::{Fence, Pattern, Step};
-use super::pipe::STANDARD;
 use crate::error::{Error, IoContext, Result};
 use crate::store::{self, Object};
 use crate::work::check_interrupt;

@@ -5,19 +5,19 @@ mod block;
 mod blocks;
 mod codec;
 mod decode;
+mod feed;
 mod framing;
 mod listing;
 mod objects;
 mod pattern;
-mod pipe;
 mod source;
 
 pub use block::{Block, Records, Scratch, Unreadable};
 pub use blocks::Blocks;
 use encoding_rs::Encoding;
+pub use feed::{Feed, STANDARD, widen_pipe};
 pub use listing::{InputFile, Lister, Listing, list, tidy};
 pub use pattern::{Fence, Pattern};
-pub use pipe::{Pipe, STANDARD};
 pub use source::cuts;
 
 /// How a job's files are read, whatever their format.

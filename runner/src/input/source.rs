@@ -13,8 +13,8 @@ use super::ahead::Claim;
 use super::block::{Block, Overlong, PREVIEW_BYTES};
 use super::codec::{Codec, Reader};
 use super::decode::Decoding;
+use super::feed::Feed;
 use super::framing::{Paragraphs, WholeLines};
-use super::pipe::Pipe;
 use super::{InputFile, ReadSettings};
 use crate::error::{Error, IoContext, Result};
 use crate::parse::{Format, Framer, Frames, Malformed, Skipping, count_lines, first_line};
@@ -137,7 +137,7 @@ impl<'r> Source<'r> {
         Ok(match (self.handle.clone(), &self.file.version) {
             (Some(handle), _) => Box::new(Stretch { handle, range, progress }),
             (None, Some(version)) => Box::new(Counted(store::Reader::new(path, version, range)?, progress)),
-            (None, None) => Box::new(Pipe::open(path.clone()).during("open", path)?),
+            (None, None) => Box::new(Feed::of_pipe(path.clone()).during("open", path)?),
         })
     }
 
@@ -187,6 +187,15 @@ impl<'r> Source<'r> {
             let (comments, keep_blank) = (self.settings.comments.clone(), self.settings.keep_blank);
             self.framer.set_skipping(Skipping { comments, keep_blank });
             self.decode_as_read()?;
+        }
+        Ok(())
+    }
+
+    /// Gives decompressing a thread of its own.
+    pub fn read_ahead(&mut self) -> Result<()> {
+        if self.codec.is_some() && !self.drained {
+            let reader = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+            self.reader = Box::new(Feed::new(|| Ok(reader)).during("read", &self.file.path)?);
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
-//! Runs one process of a command. One thread serves its three pipes, so none can fill up unread.
+//! Runs one process of a command. One thread serves both its pipes, so none can fill up unread.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -15,14 +15,17 @@ use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process_group};
 
 use super::{Command, Counts};
 use crate::error::{Error, IoContext, Result};
+use crate::input::widen_pipe;
 use crate::value::excerpt;
 use crate::work::Crew;
 
-const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 /// How much of the end of standard error a message shows.
 const TAIL_BYTES: usize = 2000;
 /// How long a command's own children may keep its output open, in silence, after it has ended.
 const GRACE: Duration = Duration::from_secs(2);
+const LEFT_OPEN: &str = "exited while a process that it started still had its output open \
+    (`wait` for that process, or start it with >/dev/null)";
 
 /// How many processes may run at once within the limit on open files.
 pub fn most_processes() -> usize {
@@ -72,7 +75,7 @@ impl Command {
         let mut command = process::Command::new(&self.program);
         command.arg0(if self.argv[0].contains('/') { self.program.as_os_str() } else { self.argv[0].as_ref() });
         command.args(&self.argv[1..]).current_dir(&self.folder).envs(variables.iter().cloned());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(File::open(input).during("read", input)?).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut group = Group::new().during("start", Path::new("/bin/sh"))?;
         let child = group.spawn(&mut command).map_err(|error| {
             let help = match error.kind() {
@@ -84,9 +87,10 @@ impl Command {
             Error::Failed(format!("cannot start `{}`: {error}{help}", self.argv[0]))
         })?;
         let mut log = Log::default();
-        let status = serve(child, (input, output), &mut log, counts, crew)?;
+        let (status, is_output_whole) = serve(child, output, &mut log, counts, crew)?;
         let ending = match (status.code(), status.signal()) {
-            (Some(0), _) => return Ok(()),
+            (Some(0), _) if is_output_whole => return Ok(()),
+            (Some(0), _) => LEFT_OPEN.into(),
             (Some(code), _) => format!("exited with status {code}"),
             (_, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
         };
@@ -94,59 +98,45 @@ impl Command {
     }
 }
 
-/// Moves data until the process has ended and its output is read.
-fn serve(child: &mut Child, files: (&Path, &Path), log: &mut Log, counts: &Counts, crew: &Crew) -> Result<ExitStatus> {
+/// Moves data until the process has ended and its output is read. Also returns whether that came to an end.
+fn serve(child: &mut Child, path: &Path, log: &mut Log, counts: &Counts, crew: &Crew) -> Result<(ExitStatus, bool)> {
     let broken = |error: io::Error| Error::Failed(format!("cannot exchange data with a command: {error}"));
-    let mut input = BufReader::with_capacity(BUFFER_BYTES, File::open(files.0).during("read", files.0)?);
-    let mut output = File::create(files.1).during("write", files.1)?;
-    let (mut stdin, mut stdout, mut stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    stdin.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true)).map_err(|error| broken(error.into()))?;
+    let mut output = File::create(path).during("write", path)?;
+    let (mut stdout, mut stderr) = (child.stdout.take(), child.stderr.take());
+    stdout.iter().for_each(widen_pipe);
     let (mut buffer, mut last_output, mut pause) = (vec![0; BUFFER_BYTES], Instant::now(), Duration::from_micros(50));
     let mut status = None;
     loop {
         crew.check()?;
-        let pipes = [
-            stdin.as_ref().map(|pipe| (pipe.as_fd(), PollFlags::OUT)),
-            stdout.as_ref().map(|pipe| (pipe.as_fd(), PollFlags::IN)),
-            stderr.as_ref().map(|pipe| (pipe.as_fd(), PollFlags::IN)),
-        ];
+        let pipes = [stdout.as_ref().map(AsFd::as_fd), stderr.as_ref().map(AsFd::as_fd)];
         let mut polled: Vec<_> =
-            pipes.iter().flatten().map(|&(fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
+            pipes.iter().flatten().map(|&fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         pause = (2 * pause).min(Duration::from_millis(20));
         match poll(&mut polled, Some(&Timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() })) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(broken(error.into())),
         }
         let mut events = polled.iter().map(|pipe| !pipe.revents().is_empty());
-        let [can_write, has_output, has_log] = pipes.map(|pipe| pipe.is_some() && events.next() == Some(true));
+        let [has_output, has_log] = pipes.map(|pipe| pipe.is_some() && events.next() == Some(true));
 
-        if let Some(pipe) = stdin.as_mut().filter(|_| can_write) {
-            match pipe.write(input.fill_buf().during("read", files.0)?) {
-                Ok(count @ 1..) => input.consume(count),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // A command need not read all of its input; its status tells whether it failed.
-                Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(broken(error)),
-                _ => stdin = None,
-            }
-        }
         if has_output {
-            output.write_all(take(&mut stdout, &mut buffer).map_err(broken)?).during("write", files.1)?;
+            output.write_all(take(&mut stdout, &mut buffer).map_err(broken)?).during("write", path)?;
         }
         if has_log {
             log.add(take(&mut stderr, &mut buffer).map_err(broken)?, counts)?;
         }
-        if can_write || has_output || has_log {
+        if has_output || has_log {
             pause = Duration::from_micros(50);
         }
         if has_output || status.is_none() {
             last_output = Instant::now();
         }
-        if !can_write && !has_output {
+        if !has_output {
             status = child.try_wait().map_err(broken)?;
         }
         if let Some(status) = status.filter(|_| (stdout.is_none() && stderr.is_none()) || last_output.elapsed() > GRACE)
         {
-            return log.add(b"\n", counts).map(|()| status);
+            return log.add(b"\n", counts).map(|()| (status, stdout.is_none()));
         }
     }
 }

@@ -135,9 +135,9 @@ impl Combiner {
         matches!(&self.indexes[..], [Index::Groups(table)] if table.has_unique_keys())
     }
 
-    /// Whether this is a stream of cells that is on its way to more than `many` keys.
-    pub fn expects_keys(&mut self, stream: usize, many: usize) -> bool {
-        if let Index::Groups(table) = &mut self.indexes[stream] { table.expects_keys(many) } else { false }
+    /// Whether this is a stream of cells that has `least` keys, and is on its way to more than `many` keys.
+    pub fn expects_keys(&mut self, stream: usize, least: usize, many: usize) -> bool {
+        if let Index::Groups(table) = &mut self.indexes[stream] { table.expects_keys(least, many) } else { false }
     }
 
     /// The store must have room for `most_words`.

@@ -27,10 +27,10 @@ impl GroupTable {
     }
 
     /// Whether most rows still bring a new key, at a rate that points to more than `many`.
-    /// It judges once each time that the keys have doubled.
-    pub fn expects_keys(&mut self, many: usize) -> bool {
+    /// It judges at `least` keys, and again each time that the keys have doubled.
+    pub fn expects_keys(&mut self, least: usize, many: usize) -> bool {
         let (keys, (rows, keys_before)) = (self.index.keys(), self.rows_since);
-        if keys < (2 * keys_before).max(many / 16) {
+        if keys < (2 * keys_before).max(least) {
             return false;
         }
         self.rows_since = (0, keys);

@@ -12,7 +12,7 @@ use super::sources::Sources;
 use crate::engine::{self, Resources, Task};
 use crate::error::{Error, IoContext, Result};
 use crate::expr::NodeId;
-use crate::input::{self, Block, Blocks, InputFile, Lister, Pipe, Records};
+use crate::input::{self, Block, Blocks, Feed, InputFile, Lister, Records};
 use crate::output::FileFormat;
 use crate::output::report::{REJECTED_FILE, Report};
 use crate::plan::{Budget, Plan};
@@ -47,7 +47,7 @@ impl Sample {
         for (number, file) in files.iter_mut().enumerate().filter(|(_, file)| file.size.is_none()) {
             let path = scratch.dir().join(format!("pipe-{number}"));
             let copy = || {
-                io::copy(&mut Pipe::open(file.path.clone())?.take(MOST_PIPE_BYTES), &mut File::create(&path)?)?;
+                io::copy(&mut Feed::of_pipe(file.path.clone())?.take(MOST_PIPE_BYTES), &mut File::create(&path)?)?;
                 fs::metadata(&path)
             };
             *file = InputFile::new(path.clone(), &copy().during("read", &file.path)?);

@@ -42,15 +42,17 @@ pub struct Collector<'r> {
     runs: Vec<Run>,
     /// The memory that `runs` hold.
     held: usize,
+    /// The memory of a store that is being moved to the shards.
+    joining: usize,
     ordinals: Ordinals,
 }
 
 impl<'r> Collector<'r> {
     pub fn new(shards: &'r Shards<'r>, crew: &'r Crew, spills: &'r SpillArea) -> Self {
         let (stage, allowance) = (shards.stage, shards.allowance);
-        let (combiner, runs, held, ordinals) = Default::default();
+        let (combiner, runs, held, joining, ordinals) = Default::default();
         let feeders = stage.streams.iter().map(|_| None).collect();
-        Self { stage, crew, spills, allowance, combiner, shards, feeders, runs, held, ordinals }
+        Self { stage, crew, spills, allowance, combiner, shards, feeders, runs, held, joining, ordinals }
     }
 
     /// Says where the rows that follow stand in the input.
@@ -59,6 +61,7 @@ impl<'r> Collector<'r> {
     }
 
     pub fn add<'a>(&mut self, frame: &'a Frame<'a>) -> Result<()> {
+        self.join_shards()?;
         if let Some(ordinal) = self.stage.ordinal {
             frame.set(ordinal, self.ordinals.next(frame.rows, frame.arena));
         }
@@ -70,10 +73,10 @@ impl<'r> Collector<'r> {
                     self.share(number, &rows)?;
                     continue;
                 }
-                let (stage, many_keys) = (self.stage, 2 * self.allowance.block_bytes);
+                let (stage, threads, many_keys) = (self.stage, self.crew.threads(), 2 * self.allowance.block_bytes);
                 let combiner = self.make_room(&slice)?;
                 combiner.add(stage, number, &slice, frame.arena)?;
-                if combiner.expects_keys(number, many_keys) {
+                if combiner.expects_keys(number, many_keys / threads.min(16), many_keys) {
                     self.shards.share(number);
                 }
             }
@@ -88,6 +91,23 @@ impl<'r> Collector<'r> {
         self.make_room(&batch)?.add(stage, 0, &batch, frame.arena)
     }
 
+    /// Moves this thread's own groups to the shards, so that those have the only record of each.
+    /// For a while they are held twice, so there must be room for that.
+    fn join_shards(&mut self) -> Result<()> {
+        let (is_shared, most_words) = (self.shards.is_shared(0), self.allowance.bytes / 2 / 8);
+        let can_join = |own: &mut Combiner| is_shared && own.has_unique_keys() && own.store.words().len() <= most_words;
+        if let Some(store) = self.combiner.take_if(can_join).map(|own| own.store) {
+            self.joining = 8 * store.words().len();
+            let (mut scan, mut arena) = (Scan::new(store), Bump::new());
+            while let Some(records) = scan.next(&arena)? {
+                self.share(0, &Narrow::of_records(records, &arena))?;
+                arena.reset();
+            }
+            self.joining = 0;
+        }
+        Ok(())
+    }
+
     fn share(&mut self, stream: usize, rows: &Narrow) -> Result<()> {
         let feeder = self.feeders[stream].get_or_insert_with(|| Feeder::new(self.shards, stream));
         feeder.push(rows);
@@ -96,10 +116,14 @@ impl<'r> Collector<'r> {
         if self.peak_bytes(0) > self.allowance.bytes { self.spill() } else { Ok(()) }
     }
 
-    fn peak_bytes(&self, more_rows: usize) -> usize {
+    fn own_bytes(&self, more_rows: usize) -> usize {
         let own = self.combiner.as_ref().map_or(0, |combiner| combiner.peak_bytes(more_rows));
         let waiting: usize = self.feeders.iter().flatten().map(Feeder::bytes).sum();
-        self.held + own + waiting.min(self.allowance.bytes / 2) + self.shards.bytes_per_thread()
+        self.held + self.joining + own + waiting.min(self.allowance.bytes / 8)
+    }
+
+    fn peak_bytes(&self, more_rows: usize) -> usize {
+        self.own_bytes(more_rows) + self.shards.bytes_per_thread()
     }
 
     fn make_room(&mut self, batch: &Encoded) -> Result<&mut Combiner> {
@@ -125,9 +149,10 @@ impl<'r> Collector<'r> {
 
     /// Writes what this thread holds, and its share of the shards, as one run.
     fn spill(&mut self) -> Result<()> {
+        let own_bytes = self.own_bytes(0);
         let own = self.combiner.take().map(|combiner| Run::Memory(combiner.store));
         let own_runs: Vec<Run> = self.runs.extract_if(.., |run| run.store().is_some()).chain(own).collect();
-        let run = self.shards.take_share(|mut in_memory| {
+        let run = self.shards.take_share(own_bytes, |mut in_memory| {
             in_memory.extend(own_runs);
             (!in_memory.is_empty()).then(|| self.spills.write(self.crew, &in_memory)).transpose()
         })?;
@@ -139,15 +164,7 @@ impl<'r> Collector<'r> {
 
     /// What has gone to the shards is not among these runs.
     pub fn finish(mut self) -> Result<Vec<Run>> {
-        // If the shards end up with every record, nothing needs to be sorted.
-        let joins_shards = !self.stage.is_ordered && self.shards.is_shared(0);
-        if let Some(Combiner { store, .. }) = self.combiner.take_if(|own| joins_shards && own.has_unique_keys()) {
-            let (mut scan, mut arena) = (Scan::new(store), Bump::new());
-            while let Some(records) = scan.next(&arena)? {
-                self.share(0, &Narrow::of_records(records, &arena))?;
-                arena.reset();
-            }
-        }
+        self.join_shards()?;
         for mut feeder in std::mem::take(&mut self.feeders).into_iter().flatten() {
             self.hold(feeder.feed(true)?);
         }

@@ -67,15 +67,19 @@ impl<'r> Shards<'r> {
         self.bytes.load(Ordering::Relaxed) / (self.threads - self.spilling.load(Ordering::Relaxed)).max(1)
     }
 
-    /// Empties one thread's share of the shards, the largest, into `spill`.
-    pub fn take_share<T>(&self, spill: impl FnOnce(Vec<Run>) -> T) -> T {
+    /// Empties one thread's share of the shards, the largest, into `spill`. That thread holds `own_bytes` as well.
+    pub fn take_share<T>(&self, own_bytes: usize, spill: impl FnOnce(Vec<Run>) -> T) -> T {
         let mut largest: Vec<_> = self.shards.iter().collect();
         largest.sort_by_cached_key(|shard| std::cmp::Reverse(shard.lock().bytes));
         largest.truncate(self.shards.len().div_ceil(self.threads));
         let taken: Vec<Shard> = largest.into_iter().map(|shard| std::mem::take(&mut *shard.lock())).collect();
-        self.bytes.fetch_sub(taken.iter().map(|shard| shard.bytes).sum(), Ordering::Relaxed);
+        // What is beyond this thread's allowance counts against the others until it is written.
+        let bytes: usize = taken.iter().map(|shard| shard.bytes).sum();
+        let borne = bytes.min(self.allowance.bytes.saturating_sub(own_bytes));
+        self.bytes.fetch_sub(borne, Ordering::Relaxed);
         self.spilling.fetch_add(1, Ordering::Relaxed);
         let outcome = spill(taken.into_iter().filter_map(|shard| Some(Run::Memory(shard.combiner?.store))).collect());
+        self.bytes.fetch_sub(bytes - borne, Ordering::Relaxed);
         self.spilling.fetch_sub(1, Ordering::Relaxed);
         outcome
     }

@@ -156,12 +156,12 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
-/// How far past its text `copy_over` may write.
+/// How far past its text `copy_short` may write.
 pub const COPY_SLACK: usize = 16;
 
-/// Copies `text` to the front of `target`, with no call for short text, and returns its length.
+/// As [`Isa::copy_over`], for text that is mostly short and a target with less room to spare.
 #[inline(always)]
-pub fn copy_over(text: &[u8], target: &mut [u8]) -> usize {
+pub fn copy_short(text: &[u8], target: &mut [u8]) -> usize {
     if text.len() <= COPY_SLACK {
         target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&first_sixteen_as_stored(text)));
     } else {

@@ -16,7 +16,7 @@ pub use decimal::{Decimal, Total};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-pub use numeral::{NumberMarks, short_whole_number, whole_numbers_as_text};
+pub use numeral::{NumberMarks, whole_number, whole_numbers_as_text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {

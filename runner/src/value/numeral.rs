@@ -28,7 +28,7 @@ const ONES: u64 = u64::from_le_bytes([1; 8]);
 
 /// Reads one to eight digits with no branch on their count.
 #[inline(always)]
-pub fn short_whole_number(text: &[u8]) -> Option<i64> {
+fn short_whole_number(text: &[u8]) -> Option<i64> {
     value_of_digits(aligned_digits(text)?)
 }
 
@@ -50,7 +50,7 @@ fn value_of_digits(digits: u64) -> Option<i64> {
 
 /// Reads one to eighteen digits.
 #[inline(always)]
-fn whole_number(text: &[u8]) -> Option<i64> {
+pub fn whole_number(text: &[u8]) -> Option<i64> {
     match text.len() {
         ..=8 => short_whole_number(text),
         9..=18 => {

@@ -124,7 +124,7 @@ fn change_case<'a>(call: &Call<'a>, ascii: impl Fn(&mut [u8]), unicode: fn(&str)
     let texts = call.texts(0);
     let length = texts.iter().map(|text| text.len()).sum::<usize>();
     let room = call.arena.alloc_slice_fill_copy(length + crate::simd::COPY_SLACK, 0);
-    texts.iter().fold(0, |at, text| at + crate::simd::copy_over(text, &mut room[at..]));
+    texts.iter().fold(0, |at, text| at + crate::simd::copy_short(text, &mut room[at..]));
     ascii(room);
     let (is_ascii, mut rest) = (room.is_ascii(), &*room);
     let copies = texts.iter().map(|text| rest.split_off(..text.len()).expect("every text was copied"));

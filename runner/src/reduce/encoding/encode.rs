@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use super::{Form, Slot, number};
 use crate::expr::Signature;
-use crate::simd::{COPY_SLACK, Isa, copy_over, vectorized};
+use crate::simd::{COPY_SLACK, Isa, copy_short, vectorized};
 use crate::value::{Column, Decimal, Gap, Value, Values};
 
 /// Encodes each row of `columns`, which has one column per slot.
@@ -36,7 +36,7 @@ pub fn encode<'a>(slots: &[Slot], columns: &[Column<'a>], rows: usize, arena: &'
         match column.values {
             Values::Text(texts) if matches!(slot.form, Form::Raw | Form::RawDescending) => target.fill(
                 #[inline(always)]
-                |row, out| copy_over(texts[row], out),
+                |row, out| copy_short(texts[row], out),
             ),
             Values::Text(texts) => target.fill(
                 #[inline(always)]
@@ -138,7 +138,7 @@ fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
             .is_none(),
     };
     if is_plain {
-        length = copy_over(text, out);
+        length = copy_short(text, out);
     } else {
         for &byte in text {
             let escape = usize::from(byte <= 1);
