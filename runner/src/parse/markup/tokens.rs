@@ -103,10 +103,33 @@ impl<'t, I: Isa> Tokens<'t, I> {
         }))
     }
 
+    /// Takes the attributes in the next window that are written the usual way: ` name="value"`.
+    #[inline(always)]
+    fn take_usual_attributes(&mut self, found: &mut impl FnMut(&'t [u8], &'t [u8])) -> bool {
+        let (rest, mut start) = (&self.text[self.at..], 0);
+        let window = self.isa.window(rest);
+        let (quotes, equals) = (window.equal(b'"'), window.equal(b'='));
+        let stops = window.at_most(b' ') | window.equal(b'/') | equals | window.equal(b'>');
+        let (starts, assigns) = (window.equal(b' ') & !stops >> 1, equals & quotes >> 1);
+        let after = |mask: u64, at: u32| (mask & (!1u64).unbounded_shl(at)).trailing_zeros();
+        loop {
+            let name_end = after(stops, start);
+            let value_end = after(quotes, name_end + 1);
+            if starts.unbounded_shr(start) & assigns.unbounded_shr(name_end) & 1 == 0 || value_end == u64::BITS {
+                self.at += start as usize;
+                return start > 0;
+            }
+            found(&rest[start as usize + 1..name_end as usize], &rest[name_end as usize + 2..value_end as usize]);
+            start = value_end + 1;
+        }
+    }
+
     /// Passes each attribute's name and raw value to `found`. Returns whether the tag closes itself.
     #[inline(always)]
     pub fn attributes(&mut self, mut found: impl FnMut(&'t [u8], &'t [u8])) -> Result<bool, Unfinished> {
         loop {
+            while matches!(self.text[self.at..], [b' ', b'A'..=u8::MAX, ..]) && self.take_usual_attributes(&mut found) {
+            }
             let first = self.peek()?;
             if matches!(first, b'>' | b'/' | b'=') {
                 let closes_itself = self.text[self.at..].starts_with(b"/>");
@@ -155,5 +178,28 @@ fn declaration_length(text: &[u8]) -> Result<usize, Unfinished> {
             }
             _ => 1,
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::Portable;
+
+    /// Only a space starts a usual attribute, so a tag with tabs takes the general way.
+    #[test]
+    fn usual_attributes_are_read_as_any_are() {
+        let read = |text: &str| {
+            let (mut tokens, mut found) = (Tokens::new(Portable, text.as_bytes()), Vec::new());
+            let spaced = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace('\t', " ");
+            let closes_itself = tokens.attributes(|name, value| found.push((spaced(name), spaced(value))));
+            closes_itself.ok().map(|closes_itself| (closes_itself, tokens.at, found))
+        };
+        let mut random = fastrand::Rng::with_seed(1);
+        let pieces = [" a=\"1\"", " long_name=\"a long = value/>\"", " b=\"\"", " ", "c", "=", "\"", "'", "/", " d='"];
+        for _ in 0..20_000 {
+            let text = (0..random.usize(..14)).map(|_| random.choice(pieces).unwrap()).collect::<String>() + ">";
+            assert_eq!(read(&text), read(&text.replace(' ', "\t")), "{text}");
+        }
     }
 }
