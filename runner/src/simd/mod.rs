@@ -132,27 +132,32 @@ impl Iterator for Bits {
 }
 
 /// Evaluates the body with `$isa` bound to the best instructions that this CPU has.
+#[cfg(target_arch = "x86_64")]
 macro_rules! vectorized {
     (|$isa:ident| $body:expr) => {
-        'chosen: {
-            #[cfg(target_arch = "x86_64")]
-            if let Some($isa) = $crate::simd::Avx512::detect() {
-                break 'chosen $isa.enable(
-                    #[inline(always)]
-                    || $body,
-                );
-            }
-            #[cfg(target_arch = "x86_64")]
-            if let Some($isa) = $crate::simd::Avx2::detect() {
-                break 'chosen $isa.enable(
-                    #[inline(always)]
-                    || $body,
-                );
-            }
+        if let Some($isa) = $crate::simd::Avx512::detect() {
+            $isa.enable(
+                #[inline(always)]
+                || $body,
+            )
+        } else if let Some($isa) = $crate::simd::Avx2::detect() {
+            $isa.enable(
+                #[inline(always)]
+                || $body,
+            )
+        } else {
             let $isa = $crate::simd::Portable;
             $body
         }
     };
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+macro_rules! vectorized {
+    (|$isa:ident| $body:expr) => {{
+        let $isa = $crate::simd::Portable;
+        $body
+    }};
 }
 pub(crate) use vectorized;
 

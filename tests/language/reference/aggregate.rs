@@ -53,6 +53,11 @@ impl Aggregate {
     }
 
     pub fn over(&self, rows: &[&Record]) -> Value {
+        let mut rows = rows.to_vec();
+        if !self.follows_order_by() {
+            // The records lie in input order.
+            rows.sort_by_key(|row| std::ptr::from_ref(*row));
+        }
         let arguments = |row: &&Record| self.arguments.iter().map(|term| (term.eval)(row).unwrap()).collect();
         let rows: Vec<Vec<Value>> =
             rows.iter().map(arguments).filter(|row: &Vec<_>| !row.iter().any(Value::is_null)).collect();
