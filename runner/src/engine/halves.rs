@@ -34,7 +34,7 @@ impl Execution<'_> {
 
     /// In key order.
     pub fn each_record(&self, runs: Vec<Run>, visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        let runs = limit_fan_in(runs, self.shares.fan_in, self.spills, self.crew)?;
+        let runs = limit_fan_in(runs, self.shares.collector, self.spills, self.crew)?;
         Merger::visit(&runs, self.shares.bucket, self.crew, visit)
     }
 

@@ -163,7 +163,7 @@ pub fn execute<T>(
     let spills = SpillArea::new(resources.temp_dir.as_deref().unwrap_or(dir).into(), shares.bucket);
     let allowance = Allowance {
         bytes: shares.collector,
-        expected_words: shares.collector.min(scope.input_bytes as usize) / 8 / 8,
+        input_bytes: scope.input_bytes as usize,
         block_bytes: resources.block_bytes,
     };
     let shards: Vec<_> = plan.stages.iter().map(|stage| Shards::new(stage, shares.threads, allowance)).collect();

@@ -11,8 +11,6 @@ const BASE_BYTES: usize = 8 * MIB;
 const WORKING_BYTES: usize = 5 * MIB;
 /// For keeping track of as many folders as a job may have.
 const FOLDER_BYTES: usize = 36 * MIB;
-/// A block of a run on disk, with its place in a batch.
-const CURSOR_BYTES: usize = 128 << 10;
 
 #[derive(Clone)]
 pub struct Resources {
@@ -64,8 +62,6 @@ pub struct Shares {
     pub collector: usize,
     /// For rows and rejected records that wait for their turn to be written.
     pub output: usize,
-    /// How many runs on disk are merged at once.
-    pub fan_in: usize,
     /// For the records that are sorted at once.
     pub bucket: usize,
     /// For one group's collected list.
@@ -87,7 +83,6 @@ impl Resources {
             threads,
             collector: self.spill_bytes.unwrap_or(collector),
             output,
-            fan_in: (self.spill_bytes.unwrap_or(collector) / CURSOR_BYTES).clamp(3, 256),
             bucket: self.block_bytes,
             list: (per_thread / 8).max(MIB),
         }

@@ -7,32 +7,55 @@ use super::Record;
 use super::index::KeyIndex;
 use super::record::{Appender, key_words};
 use crate::error::Result;
-use crate::simd::is_less_from;
+use crate::simd::{is_less_from, sixteen_from};
 
 /// Records larger than this many words are too rare to reuse.
 const MAX_REUSED_WORDS: usize = 4096;
 
+/// A group gathers up to twice its limit of records, and then drops the later half.
+///
 /// Each group has a discarded record in the store, so that the index can find it. Its payload is one word: the
-/// number of its heap, from 1, over the offset of the record to beat, which is 0 until the group is full.
+/// number of its list, from 1, over the offset of the record to beat, which is 0 until there is one.
 pub struct BestTable {
     limit: usize,
     index: KeyIndex,
-    /// Offsets, with the last record in key order on top. With a limit of 1 there is no need for them.
-    heaps: Vec<SmallVec<[u32; 4]>>,
-    /// The offsets of discarded records, by size.
-    holes: Vec<Vec<u32>>,
-    in_heaps: usize,
+    /// The offsets of each group's records. With a limit of 1 there is no need for them.
+    lists: Vec<List>,
+    listed: usize,
+    holes: Holes,
+}
+
+type List = SmallVec<[u32; 4]>;
+
+/// The offsets of discarded records, by size.
+#[derive(Default)]
+struct Holes(Vec<Vec<u32>>);
+
+impl Holes {
+    fn discard(&mut self, store: &mut Appender, offset: u32) {
+        let words = Record::at(store.words, offset as usize).words();
+        if words <= MAX_REUSED_WORDS {
+            self.0.resize_with(self.0.len().max(words + 1), Vec::new);
+            self.0[words].push(offset);
+        }
+        store.discard(offset as usize);
+    }
+
+    fn fill_or_append(&mut self, store: &mut Appender, record: Record) -> u32 {
+        let hole = self.0.get_mut(record.words()).and_then(Vec::pop);
+        hole.inspect(|&hole| store.write_at(hole as usize, record)).unwrap_or_else(|| store.append(record) as u32)
+    }
 }
 
 impl BestTable {
     pub fn new(limit: usize) -> Result<Self> {
-        Ok(Self { limit, index: KeyIndex::new()?, heaps: Vec::new(), holes: Vec::new(), in_heaps: 0 })
+        Ok(Self { limit, index: KeyIndex::new()?, lists: Vec::new(), listed: 0, holes: Holes::default() })
     }
 
     pub fn peak_bytes(&self, more_records: usize) -> usize {
-        let grows = self.limit > 1 && self.heaps.len() + more_records > self.heaps.capacity();
-        let heaps = self.heaps.capacity() * size_of::<SmallVec<[u32; 4]>>() * if grows { 3 } else { 1 };
-        self.index.peak_bytes(more_records) + heaps + 8 * self.in_heaps
+        let grows = self.limit > 1 && self.lists.len() + more_records > self.lists.capacity();
+        let lists = self.lists.capacity() * size_of::<List>() * if grows { 3 } else { 1 };
+        self.index.peak_bytes(more_records) + lists + 12 * self.listed
     }
 
     /// Each of `groups` is the start of that record's key.
@@ -55,49 +78,33 @@ impl BestTable {
     }
 
     fn keep(&mut self, store: &mut Appender, state: usize, group: &[u8], record: Record) {
-        let (mut number, beaten) = ((store.words[state] >> 32) as usize, store.words[state] as u32);
+        let (mut number, mut to_beat) = ((store.words[state] >> 32) as usize, store.words[state] as u32);
         if store.words[state] == 0 {
             store.discard(state - 1 - key_words(group.len()));
         }
-        if beaten != 0 {
-            let words = Record::at(store.words, beaten as usize).words();
-            if words <= MAX_REUSED_WORDS {
-                self.holes.resize_with(self.holes.len().max(words + 1), Vec::new);
-                self.holes[words].push(beaten);
-            }
-            store.discard(beaten as usize);
-        }
-        let offset = match self.holes.get_mut(record.words()).and_then(Vec::pop) {
-            Some(hole) => {
-                store.write_at(hole as usize, record);
-                hole
-            }
-            None => store.append(record) as u32,
-        };
         if self.limit == 1 {
-            store.words[state] = offset.into();
+            if to_beat != 0 {
+                self.holes.discard(store, to_beat);
+            }
+            store.words[state] = self.holes.fill_or_append(store, record).into();
             return;
         }
         if number == 0 {
-            self.heaps.push(SmallVec::new());
-            number = self.heaps.len();
+            self.lists.push(List::new());
+            number = self.lists.len();
         }
-        let (heap, key) = (&mut self.heaps[number - 1], |offset: u32| Record::key_at(store.words, offset as usize));
-        let mut at = 0;
-        if beaten != 0 {
-            while let Some(child) = (2 * at + 1..heap.len().min(2 * at + 3)).max_by_key(|&child| key(heap[child]))
-                && key(heap[child]) > record.key
-            {
-                (heap[at], at) = (heap[child], child);
-            }
-        } else {
-            (at, self.in_heaps) = (heap.len(), self.in_heaps + 1);
-            heap.push(offset);
-            while at > 0 && key(heap[(at - 1) / 2]) < record.key {
-                (heap[at], at) = (heap[(at - 1) / 2], (at - 1) / 2);
-            }
+        let list = &mut self.lists[number - 1];
+        list.push(self.holes.fill_or_append(store, record));
+        self.listed += usize::from(to_beat == 0);
+        if list.len() / 2 == self.limit {
+            let key = |&offset: &u32| Record::key_at(store.words, offset as usize);
+            let start = |offset: &u32| sixteen_from(key(offset), group.len());
+            let order = |a: &u32, b: &u32| start(a).cmp(&start(b)).then_with(|| key(a).cmp(key(b)));
+            // In the order of the store, the records are read faster.
+            list.sort_unstable();
+            to_beat = *list.select_nth_unstable_by(self.limit - 1, order).1;
+            list.drain(self.limit..).for_each(|offset| self.holes.discard(store, offset));
         }
-        heap[at] = offset;
-        store.words[state] = (number as u64) << 32 | if heap.len() == self.limit { heap[0].into() } else { 0 };
+        store.words[state] = (number as u64) << 32 | u64::from(to_beat);
     }
 }

@@ -156,9 +156,8 @@ impl KeyIndex {
                 prefetch(words, *offset as usize);
                 prefetch(words, *offset as usize + (digest.length.max(16) as usize + other_bytes) / 8 - 1);
             }
-            if NEAR > 1 {
-                prefetch(lines, home + NEAR * usize::from(lines[(home + 1) & last][0][7] != 0));
-            }
+            let may_go_on = lines[(home + NEAR - 1) & last][0][7] != 0;
+            prefetch(lines, home + NEAR * usize::from(may_go_on));
         }
 
         let mut misses = 0;

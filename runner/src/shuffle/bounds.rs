@@ -1,5 +1,6 @@
 //! Finds the place of a key among sorted bounds, by comparing words.
 
+use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
 use crate::simd::{first_eight, is_less_from, starts_with};
@@ -10,7 +11,7 @@ pub const SEARCHED_KEYS: usize = 16;
 
 /// A search tree. Each level passes over the bytes that its bounds share, and compares the next 8.
 pub struct BoundSearch<'b> {
-    bounds: &'b [Vec<u8>],
+    bounds: &'b [Cow<'b, [u8]>],
     /// How many bounds come before these.
     before: usize,
     /// All the bounds start with this.
@@ -30,18 +31,18 @@ fn head(key: &[u8], depth: usize) -> u64 {
 
 impl<'b> BoundSearch<'b> {
     /// The bounds ascend strictly.
-    pub fn new(bounds: &'b [Vec<u8>]) -> Self {
+    pub fn new(bounds: &'b [Cow<'b, [u8]>]) -> Self {
         Self::level(bounds, 0, 0)
     }
 
     /// The bounds, filled up with zeros, agree up to `checked`.
-    fn level(bounds: &'b [Vec<u8>], before: usize, checked: usize) -> Self {
+    fn level(bounds: &'b [Cow<'b, [u8]>], before: usize, checked: usize) -> Self {
         let mut level = Self { bounds, before, shared: &[], checked, heads: Vec::new(), ties: Vec::new() };
         if bounds.len() <= FEW || bounds[0].len() < checked {
             return level;
         }
         let (first, last) = (&bounds[0], &bounds[bounds.len() - 1]);
-        let depth = first.iter().zip(last).take_while(|(a, b)| a == b).count();
+        let depth = first.iter().zip(&**last).take_while(|(a, b)| a == b).count();
         level.shared = &first[..depth];
         for tied in bounds.chunk_by(|a, b| head(a, depth) == head(b, depth)) {
             level.ties.push(Some(Box::new(Self::level(tied, before + level.heads.len(), depth + 8))));
@@ -117,12 +118,13 @@ mod tests {
                 key.extend((0..random.usize(..longest)).map(|_| random.u8(..3) * random.u8(..2)).collect::<Vec<_>>());
                 key
             };
-            let bounds = Vec::from_iter((0..count).map(|_| key()).collect::<std::collections::BTreeSet<_>>());
+            let bounds =
+                Vec::from_iter((0..count).map(|_| Cow::from(key())).collect::<std::collections::BTreeSet<_>>());
             let search = BoundSearch::new(&bounds);
-            for key in (0..200).map(|_| key()).chain(bounds.iter().cloned()) {
+            for key in (0..200).map(|_| key()).chain(bounds.iter().map(|bound| bound.to_vec())) {
                 assert_eq!(
                     search.places(&[&key[..]; SEARCHED_KEYS])[3],
-                    bounds.iter().filter(|bound| **bound <= key).count()
+                    bounds.iter().filter(|bound| ***bound <= *key).count()
                 );
             }
         }

@@ -68,7 +68,7 @@ pub fn deal(items: impl Iterator<Item = (u32, u32)> + Clone, piles: usize, dealt
 /// Reads some buckets of all stores, in key order.
 pub struct BucketReader<'r> {
     stores: &'r [Dealt<'r>],
-    cuts: &'r Cuts,
+    cuts: &'r Cuts<'r>,
     buckets: Range<usize>,
     /// What is left of the open bucket: stores, each with offsets.
     rest: Vec<(&'r [u64], &'r [u32])>,
@@ -88,7 +88,7 @@ impl Keys for InBlock<'_> {
 }
 
 impl<'r> BucketReader<'r> {
-    pub fn new(stores: &'r [Dealt<'r>], cuts: &'r Cuts, buckets: Range<usize>) -> Self {
+    pub fn new(stores: &'r [Dealt<'r>], cuts: &'r Cuts<'r>, buckets: Range<usize>) -> Self {
         Self { stores, cuts, buckets, rest: Vec::new(), has_one_key: false, wanted: Vec::new(), entries: Vec::new() }
     }
 

@@ -17,16 +17,17 @@ const SLICE_ROWS: usize = 4096;
 #[derive(Clone, Copy)]
 pub struct Allowance {
     pub bytes: usize,
-    /// About how many words are coming; a guess that only decides the size of memory pages.
-    pub expected_words: usize,
+    /// Of the whole run. It only decides the size of memory pages.
+    pub input_bytes: usize,
     /// What fits a core's cache. Tests make it tiny, so other sizes follow from it.
     pub block_bytes: usize,
 }
 
 impl Allowance {
     /// A store that may take all of the allowance, and that has room for these words in any case.
-    pub fn store(self, words: usize) -> Result<Store> {
-        Store::new((self.bytes / 8).min(Store::MAX_WORDS / 16) + 2 * words, self.expected_words)
+    /// `likely_bytes` is a guess at how much of it will be filled.
+    pub fn store(self, words: usize, likely_bytes: usize) -> Result<Store> {
+        Store::new((self.bytes / 8).min(Store::MAX_WORDS / 16) + 2 * words, likely_bytes / 8)
     }
 }
 
@@ -135,7 +136,10 @@ impl<'r> Collector<'r> {
         self.hold(full.map(|combiner| combiner.store));
         let combiner = match self.combiner.take() {
             Some(combiner) => combiner,
-            None => Combiner::new(self.stage, self.allowance.store(batch.most_words(words))?)?,
+            None => {
+                let likely_bytes = self.allowance.bytes.min(self.allowance.input_bytes) / 8;
+                Combiner::new(self.stage, self.allowance.store(batch.most_words(words), likely_bytes)?)?
+            }
         };
         Ok(self.combiner.insert(combiner))
     }

@@ -18,7 +18,7 @@ use crate::work::Crew;
 /// Runs that are ready to be merged, by any number of threads.
 pub struct Merger<'r> {
     runs: &'r [Run],
-    cuts: Cuts,
+    cuts: Cuts<'r>,
     stores: Vec<Dealt<'r>>,
 }
 
@@ -58,7 +58,7 @@ impl<'r> Merger<'r> {
         let range = self.cuts.ranges.get(number)?;
         let in_memory = Source::Memory(BucketReader::new(&self.stores, &self.cuts, range.buckets.clone()));
         let on_disk = self.runs.iter().filter_map(Run::on_disk);
-        let on_disk = on_disk.map(|run| Source::Disk { run, position: run.position_for(&range.start) });
+        let on_disk = on_disk.map(|run| Source::Disk { run, position: run.position_for(range.start) });
         let cursor = |source| Cursor { source, block: Vec::new(), sorted: Vec::new(), taken: 0 };
         Some(Merge { cursors: on_disk.chain([in_memory]).map(cursor).collect(), range })
     }
@@ -67,7 +67,7 @@ impl<'r> Merger<'r> {
 /// Reads one range.
 pub struct Merge<'r> {
     cursors: Vec<Cursor<'r>>,
-    range: &'r KeyRange,
+    range: &'r KeyRange<'r>,
 }
 
 struct Cursor<'r> {
@@ -105,7 +105,7 @@ impl Cursor<'_> {
                     *position = run.read_block(*position, block)?;
                     sorted.extend(Record::offsets(block, 0).map(|offset| offset as u32));
                     let below = |key: &[u8]| sorted.partition_point(|&at| Record::key_at(block, at as usize) < key);
-                    let (start, end) = (below(&range.start), range.end.as_deref().map_or(sorted.len(), below));
+                    let (start, end) = (below(range.start), range.end.map_or(sorted.len(), below));
                     if end < sorted.len() {
                         *position = run.end();
                     }

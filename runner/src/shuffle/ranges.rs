@@ -1,5 +1,6 @@
 //! Cuts the keys of all runs into ranges, which threads merge independently, and those into buckets.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Run;
@@ -9,25 +10,27 @@ use super::sort::sort_slices;
 const MOST_BUCKETS: u64 = 1 << 14;
 /// A range has about this many buckets' worth of bytes.
 const RANGE_BUCKETS: u64 = 4;
+/// And room for this many keys, because copies of its first and last are kept.
+const RANGE_KEYS: u64 = 32;
 
 /// From `start`, up to but not including `end`.
 #[derive(Default)]
-pub struct KeyRange {
-    pub start: Vec<u8>,
-    pub end: Option<Vec<u8>>,
+pub struct KeyRange<'r> {
+    pub start: &'r [u8],
+    pub end: Option<&'r [u8]>,
     pub buckets: Range<usize>,
 }
 
-pub struct Cuts {
+pub struct Cuts<'r> {
     /// The least key of each bucket but the first. They ascend strictly.
-    pub bounds: Vec<Vec<u8>>,
+    pub bounds: Vec<Cow<'r, [u8]>>,
     /// In order. They cover every key.
-    pub ranges: Vec<KeyRange>,
+    pub ranges: Vec<KeyRange<'r>>,
 }
 
 /// A bucket has about `bucket_bytes` of the records in memory, or else only one key. For a key, `range_start`
 /// gives the nearest place at or before it where a range may start.
-pub fn cut(runs: &[Run], bucket_bytes: usize, range_start: impl Fn(&[u8]) -> &[u8]) -> Cuts {
+pub fn cut(runs: &[Run], bucket_bytes: usize, range_start: impl Fn(&[u8]) -> &[u8]) -> Cuts<'_> {
     let in_memory: u64 = runs.iter().filter(|run| run.store().is_some()).map(Run::bytes).sum();
     let bucket_bytes = (bucket_bytes as u64).max(in_memory / MOST_BUCKETS);
     // Each range starts by reading a block of each run on disk, which must be a small part of it.
@@ -44,19 +47,20 @@ pub fn cut(runs: &[Run], bucket_bytes: usize, range_start: impl Fn(&[u8]) -> &[u
         }
     }
 
-    let (mut bounds, mut ranges, mut open) = (Vec::<Vec<u8>>::new(), Vec::new(), KeyRange::default());
+    let (mut bounds, mut ranges, mut open) = (Vec::<Cow<[u8]>>::new(), Vec::new(), KeyRange::default());
     let (mut in_range, mut in_bucket) = (0, 0);
     for sample in sort_slices(&keys) {
-        let (key, last) = (keys[sample], bounds.last().map(Vec::as_slice));
-        let start = Some(key).filter(|_| in_range >= range_bytes).map(&range_start);
+        let (key, last) = (keys[sample], bounds.last().map(|last| &**last));
+        let start =
+            Some(key).filter(|key| in_range >= range_bytes.max(RANGE_KEYS * key.len() as u64)).map(&range_start);
         if let Some(start) = start.filter(|&start| start > last.unwrap_or_default()) {
             bounds.push(start.into());
-            let next = KeyRange { start: start.into(), end: None, buckets: bounds.len()..bounds.len() };
-            (open.end, open.buckets.end) = (Some(start.into()), bounds.len());
+            let next = KeyRange { start, end: None, buckets: bounds.len()..bounds.len() };
+            (open.end, open.buckets.end) = (Some(start), bounds.len());
             ranges.push(std::mem::replace(&mut open, next));
             (in_range, in_bucket) = (0, 0);
         } else if in_bucket >= bucket_bytes && Some(key) >= last {
-            bounds.push(if Some(key) == last { successor(key) } else { key.into() });
+            bounds.push(if Some(key) == last { successor(key).into() } else { key.into() });
             in_bucket = 0;
         }
         (in_range, in_bucket) = (in_range + weights[sample].0, in_bucket + weights[sample].1);
@@ -71,9 +75,9 @@ fn successor(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }
 
-impl Cuts {
+impl Cuts<'_> {
     pub fn has_one_key(&self, bucket: usize) -> bool {
         let bounds = bucket.checked_sub(1).and_then(|before| self.bounds.get(before..=bucket));
-        bounds.is_some_and(|bounds| bounds[1] == successor(&bounds[0]))
+        bounds.is_some_and(|bounds| bounds[1].split_last() == Some((&0, &bounds[0])))
     }
 }

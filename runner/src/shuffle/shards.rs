@@ -121,11 +121,10 @@ impl OpenShard<'_> {
         let combiner = match &mut shard.combiner {
             Some(combiner) => combiner,
             empty => {
-                let expected_words = shards.allowance.expected_words * shards.threads / shards.count();
-                empty.insert(Combiner::new(
-                    shards.stage,
-                    Allowance { expected_words, ..shards.allowance }.store(words)?,
-                )?)
+                // Huge pages must not round many shards up to a large part of the memory.
+                let likely_bytes = (shards.allowance.bytes / 8 * shards.threads).min(shards.allowance.input_bytes / 2);
+                let store = shards.allowance.store(words, likely_bytes / shards.count())?;
+                empty.insert(Combiner::new(shards.stage, store)?)
             }
         };
         combiner.add(shards.stage, stream, batch, arena)?;

@@ -20,6 +20,9 @@ const WRITE_WORDS: usize = 32 << 10;
 const FILES: usize = 8;
 /// The index takes at most this share of a run's size.
 const INDEX_SHARE: usize = 512;
+/// A usual block, with its place in a batch.
+const CURSOR_BYTES: usize = 128 << 10;
+const MOST_MERGED: usize = 256;
 
 pub struct SpillArea {
     dir: PathBuf,
@@ -43,6 +46,8 @@ struct SpillFile {
 pub struct DiskRun {
     file: Arc<SpillFile>,
     extent: std::ops::Range<u64>,
+    /// In words. A long record makes a long block.
+    longest_block: usize,
     /// Some blocks' first keys, with their positions.
     index: Vec<(Box<[u8]>, u64)>,
 }
@@ -74,8 +79,11 @@ impl SpillArea {
     pub fn write(&self, crew: &Crew, runs: &[Run]) -> Result<Run> {
         let record_bytes: u64 = runs.iter().map(Run::bytes).sum();
         let (file, start) = self.allot(record_bytes + record_bytes / BLOCK_WORDS as u64 + 16)?;
-        let mut writer =
-            Writer { run: DiskRun { file, extent: start..start, index: Vec::new() }, words: Vec::new(), block: None };
+        let mut writer = Writer {
+            run: DiskRun { file, extent: start..start, longest_block: 0, index: Vec::new() },
+            words: Vec::new(),
+            block: None,
+        };
         Merger::visit(runs, self.bucket_bytes, crew, |record| writer.push(record))?;
         writer.close_block(0)?;
         Ok(Run::Disk(writer.run))
@@ -112,6 +120,7 @@ impl Writer {
     fn close_block(&mut self, write_at_words: usize) -> Result<()> {
         if let Some(header) = self.block.take() {
             let body = &self.words[header + 1..];
+            self.run.longest_block = self.run.longest_block.max(body.len());
             self.words[header] = body.len() as u64 | u64::from(crc32fast::hash(bytemuck::cast_slice(body))) << 32;
         }
         if self.words.len() >= write_at_words {
@@ -170,8 +179,11 @@ impl DiskRun {
     }
 }
 
-/// Merges the smallest runs with one another until at most `fan_in` are left.
-pub fn limit_fan_in(mut runs: Vec<Run>, fan_in: usize, spills: &SpillArea, crew: &Crew) -> Result<Vec<Run>> {
+/// Merges the smallest runs with one another until a block of each fits in `memory`.
+pub fn limit_fan_in(mut runs: Vec<Run>, memory: usize, spills: &SpillArea, crew: &Crew) -> Result<Vec<Run>> {
+    let longest_block = runs.iter().filter_map(Run::on_disk).map(|run| run.longest_block).max().unwrap_or(0);
+    // A buffer that has grown may be twice as long as it needs.
+    let fan_in = (memory / CURSOR_BYTES.max(16 * longest_block)).clamp(3, MOST_MERGED);
     while runs.iter().filter_map(Run::on_disk).count() > fan_in {
         runs.sort_by_key(|run| std::cmp::Reverse(run.bytes()));
         let (mut excess, mut batches) = (runs.len() - fan_in, Vec::new());
