@@ -87,3 +87,17 @@ fn damage_never_changes_a_result() {
         holding(&name, &[&whole[..], b"appended text\n"].concat()).mrrun(&["job.toml"]).exits(1).says(&[&name]);
     }
 }
+
+/// One long file is decompressed on a thread of its own.
+#[test]
+fn damage_that_is_read_ahead_still_fails_the_run() {
+    let text: String = (0..100_000).map(|line| format!("line {line}\n")).collect();
+    for extension in ["gz", "zst"] {
+        let (name, whole) = (format!("day.{extension}"), packed(extension, text.as_bytes()));
+        let sandbox = holding(&name, &whole);
+        sandbox.mrrun(&["job.toml", "--threads", "3", "--block-bytes", "9000"]).exits(0);
+        assert!(sandbox.published("out").text() == text);
+        let cut_off = holding(&name, &whole[..whole.len() - 5]);
+        cut_off.mrrun(&["job.toml", "--threads", "3", "--block-bytes", "9000"]).exits(1).says(&[&name, "cut off"]);
+    }
+}

@@ -36,6 +36,10 @@ fn spelled(number: Option<i128>) -> String {
     number.map_or(String::new(), |number| number.to_string())
 }
 
+fn input(rows: &[(String, Option<i128>)]) -> String {
+    rows.iter().map(|(key, number)| format!("{key}|{}\n", spelled(*number))).collect()
+}
+
 fn by_key(rows: &[(String, Option<i128>)]) -> BTreeMap<&str, Vec<i128>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     rows.iter().for_each(|(key, number)| groups.entry(&**key).or_default().extend(number));
@@ -44,8 +48,8 @@ fn by_key(rows: &[(String, Option<i128>)]) -> BTreeMap<&str, Vec<i128>> {
 
 #[track_caller]
 fn gives(job: &str, rows: &[(String, Option<i128>)], groups: usize, expected: impl Iterator<Item = String>) {
-    let input: String = rows.iter().map(|(key, number)| format!("{key}|{}\n", spelled(*number))).collect();
-    let (sandbox, expected): (_, String) = (Sandbox::with_job(&with_fields("k n", job), &[input]), expected.collect());
+    let (sandbox, expected): (_, String) =
+        (Sandbox::with_job(&with_fields("k n", job), &[input(rows)]), expected.collect());
     for way in WAYS {
         sandbox.mrrun(&["job.toml"].into_iter().chain(way.split(' ')).collect::<Vec<_>>()).exits(0);
         let published = sandbox.published("out");
@@ -86,4 +90,16 @@ fn one_key_that_fills_many_buckets() {
     let mut lines: Vec<_> = rows.iter().map(|(key, _)| format!("{key}\n")).collect();
     lines.sort();
     gives("[map]\nkey = 'k'\n[reduce]\nkind = 'sort'", &rows, by_key(&rows).len(), lines.into_iter());
+}
+
+#[test]
+fn counters_with_many_values_and_large_amounts() {
+    let (rows, job) = (rows(true), "[map]\nkey = 'k'\n[[counter]]\nname = 'n'\nby = 'substr(k, -3)'\nadd = 'n'");
+    let mut expected = BTreeMap::<String, i128>::new();
+    for (key, number) in rows.iter().filter_map(|(key, number)| Some((key, (*number)?))) {
+        *expected.entry(format!("n.{}", &key[key.len().saturating_sub(3)..])).or_default() += number;
+    }
+    let sandbox = Sandbox::with_job(&with_fields("k n", job), &[input(&rows)]);
+    sandbox.mrrun(&["job.toml", "--threads", "2", "--block-bytes", "9000"]).exits(0);
+    assert_eq!(sandbox.published("out").counters["Job"], serde_json::json!(expected));
 }

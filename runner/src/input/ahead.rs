@@ -3,10 +3,8 @@
 //! A thread claims a stretch that is likely to start with a record, and frames it on that assumption. Its work
 //! counts only if the stretch before turns out to end there. Otherwise it is done again from the true start.
 
-use std::io::Read;
-
 use super::block::Block;
-use super::source::Stretch;
+use super::stretch::Stretch;
 use crate::parse::{Fork, count_lines};
 
 pub struct Claim {
@@ -17,9 +15,7 @@ pub struct Claim {
 impl Claim {
     /// Fills the block with the whole records at the front of the stretch, and returns their length.
     pub fn frame(&mut self, block: &mut Block) -> std::io::Result<u64> {
-        let mut stretch = self.stretch.clone();
-        block.bytes.resize((stretch.range.end - stretch.range.start) as usize, 0);
-        stretch.read_exact(&mut block.bytes)?;
+        self.stretch.clone().load(&mut block.bytes)?;
         let (frames, taken) = self.fork.frame(&block.bytes);
         block.bytes.truncate(taken);
         block.frames = Some((frames, count_lines(&block.bytes)));

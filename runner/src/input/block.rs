@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 use super::ReadSettings;
 use super::decode::decode_lines;
 use super::framing::{MixedLineEnds, unify_line_ends};
-use super::source::Stretch;
+use super::stretch::Stretch;
 use crate::parse::{Frames, count_lines, offset_in};
 use crate::simd::{Isa, WINDOW, vectorized};
 use crate::work::Ticket;

@@ -1,7 +1,6 @@
 //! Shares the blocks of a run's files among its threads.
 
 use std::collections::VecDeque;
-use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -182,9 +181,8 @@ impl BlockReader<'_, '_> {
             if !self.blocks.take(&shared, block)? {
                 continue;
             }
-            if let Some(mut stretch) = block.stretch.take() {
-                block.bytes.resize((stretch.range.end - stretch.range.start) as usize, 0);
-                stretch.read_exact(&mut block.bytes).during("read", &self.blocks.files[shared.index as usize].path)?;
+            if let Some(stretch) = block.stretch.take() {
+                stretch.load(&mut block.bytes).during("read", &self.blocks.files[shared.index as usize].path)?;
             }
             self.current = Some(shared);
             return Ok(true);

@@ -11,6 +11,7 @@ mod listing;
 mod objects;
 mod pattern;
 mod source;
+mod stretch;
 
 pub use block::{Block, Records, Scratch, Unreadable};
 pub use blocks::Blocks;

@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use encoding_rs::{Encoding, UTF_8};
 
@@ -15,6 +15,7 @@ use super::codec::{Codec, Reader};
 use super::decode::Decoding;
 use super::feed::Feed;
 use super::framing::{Paragraphs, WholeLines};
+use super::stretch::{Counted, Stretch};
 use super::{InputFile, ReadSettings};
 use crate::error::{Error, IoContext, Result};
 use crate::parse::{Format, Framer, Frames, Malformed, Skipping, count_lines, first_line};
@@ -48,36 +49,6 @@ pub struct Source<'r> {
     lines_to_skip: u64,
     drained: bool,
     progress: Arc<AtomicU64>,
-}
-
-/// A stretch of a file, which must still be there.
-#[derive(Clone)]
-pub struct Stretch {
-    pub handle: Arc<File>,
-    pub range: Range<u64>,
-    progress: Arc<AtomicU64>,
-}
-
-impl Read for Stretch {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = buffer.len().min((self.range.end - self.range.start) as usize);
-        let count = if wanted == 0 { 0 } else { self.handle.read_at(&mut buffer[..wanted], self.range.start)? };
-        if count == 0 && wanted > 0 {
-            return Err(io::Error::other("it shrank while it was being read"));
-        }
-        self.range.start += count as u64;
-        self.progress.fetch_add(count as u64, Ordering::Relaxed);
-        Ok(count)
-    }
-}
-
-/// Adds what is read from an object to the progress.
-struct Counted(store::Reader, Arc<AtomicU64>);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Ordering::Relaxed))
-    }
 }
 
 /// Line starts about `bytes` apart, where a file can be split into ranges. None unless it is plain lines.

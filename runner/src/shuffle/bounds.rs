@@ -7,6 +7,8 @@ use crate::simd::{first_eight, is_less_from, starts_with};
 
 /// Up to this many bounds are compared whole.
 const FEW: usize = 2;
+/// Bounds the recursion.
+const MOST_LEVELS: usize = 64;
 pub const SEARCHED_KEYS: usize = 16;
 
 /// A search tree. Each level passes over the bytes that its bounds share, and compares the next 8.
@@ -32,20 +34,20 @@ fn head(key: &[u8], depth: usize) -> u64 {
 impl<'b> BoundSearch<'b> {
     /// The bounds ascend strictly.
     pub fn new(bounds: &'b [Cow<'b, [u8]>]) -> Self {
-        Self::level(bounds, 0, 0)
+        Self::level(bounds, 0, 0, MOST_LEVELS)
     }
 
     /// The bounds, filled up with zeros, agree up to `checked`.
-    fn level(bounds: &'b [Cow<'b, [u8]>], before: usize, checked: usize) -> Self {
+    fn level(bounds: &'b [Cow<'b, [u8]>], before: usize, checked: usize, levels: usize) -> Self {
         let mut level = Self { bounds, before, shared: &[], checked, heads: Vec::new(), ties: Vec::new() };
-        if bounds.len() <= FEW || bounds[0].len() < checked {
+        if bounds.len() <= FEW || bounds[0].len() < checked || levels == 0 {
             return level;
         }
         let (first, last) = (&bounds[0], &bounds[bounds.len() - 1]);
         let depth = first.iter().zip(&**last).take_while(|(a, b)| a == b).count();
         level.shared = &first[..depth];
         for tied in bounds.chunk_by(|a, b| head(a, depth) == head(b, depth)) {
-            level.ties.push(Some(Box::new(Self::level(tied, before + level.heads.len(), depth + 8))));
+            level.ties.push(Some(Box::new(Self::level(tied, before + level.heads.len(), depth + 8, levels - 1))));
             level.heads.extend(tied.iter().map(|bound| head(bound, depth)));
             level.ties.resize_with(level.heads.len(), || None);
         }
