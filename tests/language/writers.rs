@@ -140,6 +140,16 @@ fn every_codec_joins_many_chunks_and_writes_empty_parts() {
 }
 
 #[test]
+fn a_large_last_chunk_is_compressed_in_halves() {
+    let input = lines(3 << 20);
+    let sandbox = Sandbox::with_job("[map]\nvalue = 'line'\n[output]\ncompression = 'xz'\nlevel = 0", &[&input]);
+    sandbox.mrrun(&["job.toml"]).exits(0);
+    assert!(sandbox.published("out").text() == input);
+    let stored = sandbox.stored_parts("out").into_values().next().unwrap();
+    assert_eq!(stored.windows(6).filter(|bytes| bytes == b"\xfd7zXZ\0").count(), 2);
+}
+
+#[test]
 fn xlsx_joins_many_chunks_and_writes_empty_parts() {
     let input = lines(500_000);
     let sheets: Vec<_> = two_parts("format = 'xlsx'", &input).into_iter().map(|(_, book)| sheet(book)).collect();

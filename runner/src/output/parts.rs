@@ -19,6 +19,8 @@ use crate::work::{Consumer, Crew, Sequencer, Ticket};
 
 const MAX_FOLDERS: usize = 100_000;
 const MAX_FILES: usize = 1_000_000;
+/// Halves of a smaller chunk would compress noticeably worse.
+const SHARED_CHUNK_BYTES: usize = 2 << 20;
 /// How much of a part's end stays in the page cache, and how often the rest is let go.
 const CACHED_BYTES: u64 = 256 << 20;
 const UNCACHE_STEP: u64 = 32 << 20;
@@ -128,6 +130,7 @@ impl<'r> Parts<'r> {
     /// Ends every part. They are not yet synced.
     pub fn finish(&self) -> Result<Vec<Part>> {
         let (last_chunks, dir, counts) = self.assembly.with_consumer(|assembly| {
+            assembly.halve_last_chunk();
             assembly.cut_all(true);
             let in_order = assembly
                 .folders
@@ -182,6 +185,18 @@ impl Assembly<'_> {
         let file = if is_last { part.file.take().expect("it was just made") } else { file.clone() };
         self.ready.push_back(Chunk { file, index: part.chunks, text, is_last });
         part.chunks += 1;
+    }
+
+    /// With a slow codec, one thread would be left alone with a large last chunk.
+    fn halve_last_chunk(&mut self) {
+        if let [OpenPart { pending, .. }] = &mut self.parts[..]
+            && pending.len() > SHARED_CHUNK_BYTES
+        {
+            let second_half = pending.split_off(pending.len() / 2);
+            self.cut(0, false);
+            self.pending_bytes += second_half.capacity();
+            self.parts[0].pending = second_half;
+        }
     }
 
     fn cut_all(&mut self, is_last: bool) {

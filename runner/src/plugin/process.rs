@@ -120,7 +120,12 @@ fn serve(child: &mut Child, path: &Path, log: &mut Log, counts: &Counts, crew: &
         let [has_output, has_log] = pipes.map(|pipe| pipe.is_some() && events.next() == Some(true));
 
         if has_output {
-            output.write_all(take(&mut stdout, &mut buffer).map_err(broken)?).during("write", path)?;
+            let text = take(&mut stdout, &mut buffer).map_err(broken)?;
+            output.write_all(text).during("write", path)?;
+            // Waking this thread for each small write would slow the command down.
+            if (1..BUFFER_BYTES / 8).contains(&text.len()) {
+                std::thread::sleep(Duration::from_micros(100));
+            }
         }
         if has_log {
             log.add(take(&mut stderr, &mut buffer).map_err(broken)?, counts)?;
