@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::bucket::{Bucket, command, ran};
@@ -47,9 +48,14 @@ fn leftovers(bucket: &Bucket) -> Vec<String> {
 /// `None` if the run needs fewer.
 fn held_at(step: usize, bucket: &Bucket, sandbox: &Sandbox) -> Option<(Child, Sender<()>)> {
     let ((arrive, arrived), (release, released)) = (channel(), channel());
-    let (steps, released, server) = (AtomicUsize::new(0), parking_lot::Mutex::new(released), bucket.port);
+    let (steps, released, server) = (Mutex::new(BTreeMap::new()), Mutex::new(released), bucket.port);
     let port = relay::start(move |request| {
-        let number = request.is_step().then(|| steps.fetch_add(1, SeqCst));
+        // A retry keeps its number, so that a number means the same write in every run.
+        let number = request.is_step().then(|| {
+            let mut steps = steps.lock();
+            let next = steps.len();
+            *steps.entry(request.identity()).or_insert(next)
+        });
         let answer = (number <= Some(step)).then(|| request.forward(server));
         if number >= Some(step) {
             let _ = answer.as_ref().map(|_| arrive.send(()));

@@ -15,19 +15,40 @@ impl Request {
         self.head.lines().next().unwrap_or_default()
     }
 
+    /// The same for a request and its retries.
+    pub fn identity(&self) -> Vec<u8> {
+        [self.line().as_bytes(), &self.body].concat()
+    }
+
     /// Whether it changes anything but the lease.
     pub fn is_step(&self) -> bool {
         ["PUT", "POST", "DELETE"].iter().any(|method| self.head.starts_with(method))
             && !self.line().contains("mrrun-lock")
     }
 
-    /// The answer of the server at `port`.
+    /// The answer of the server at `port`. SeaweedFS now and then stays connected for two minutes after one.
     pub fn forward(&self, port: u16) -> Vec<u8> {
         let (mut server, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), Vec::new());
         server.write_all(&[self.head.as_bytes(), b"Connection: close\r\n\r\n", &self.body].concat()).unwrap();
-        let _ = server.read_to_end(&mut answer);
+        let mut piece = vec![0; 64 << 10];
+        while !self.is_answered_by(&answer)
+            && let Ok(count @ 1..) = server.read(&mut piece)
+        {
+            answer.extend_from_slice(&piece[..count]);
+        }
         answer
     }
+
+    fn is_answered_by(&self, answer: &[u8]) -> bool {
+        let Some(end) = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n") else { return false };
+        let (head, body) = (String::from_utf8_lossy(&answer[..end]).to_lowercase(), &answer[end + 4..]);
+        let has_no_body = self.head.starts_with("HEAD") || head.starts_with("http/1.1 204");
+        has_no_body || content_length(&head).map_or(body.ends_with(b"\r\n0\r\n\r\n"), |length| body.len() >= length)
+    }
+}
+
+fn content_length(head: &str) -> Option<usize> {
+    head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
 }
 
 pub fn answer(status: u16, body: &str) -> Vec<u8> {
@@ -53,7 +74,6 @@ fn read(client: &TcpStream) -> io::Result<Request> {
     let (mut reader, mut head) = (BufReader::new(client), String::new());
     while reader.read_line(&mut head)? > 2 {}
     let head = head.strip_suffix("\r\n").ok_or(io::ErrorKind::UnexpectedEof)?.to_string();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
+    let mut body = vec![0; content_length(&head).unwrap_or(0)];
     reader.read_exact(&mut body).map(|()| Request { head, body })
 }
