@@ -96,9 +96,7 @@ impl<W: Write> Outbox<W> {
             self.kind = kind;
         }
         let words = &mut self.open[destination as usize];
-        let start = words.len();
-        words.resize(start + record.words(), 0);
-        record.write(&mut words[start..]);
+        record.push_to(words);
         self.open_words += record.words();
         if words.len() >= BODY_WORDS { self.close(destination) } else { Ok(()) }
     }

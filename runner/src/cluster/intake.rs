@@ -15,7 +15,7 @@ pub struct Intake<'i> {
 
 impl<'i> Intake<'i> {
     pub fn new(crew: &'i Crew, spills: &'i SpillArea, budget: usize) -> Self {
-        Self { crew, spills, budget_words: (budget / 8).min(Store::MAX_WORDS / 16), store: None, runs: Vec::new() }
+        Self { crew, spills, budget_words: (budget / 8).min(Store::MAX_RUN_WORDS), store: None, runs: Vec::new() }
     }
 
     pub fn add(&mut self, block: &[u64]) -> Result<()> {

@@ -34,13 +34,13 @@ impl Execution<'_> {
 
     /// In key order.
     pub fn each_record(&self, runs: Vec<Run>, visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
-        let runs = limit_fan_in(runs, self.shares.collector, self.spills, self.crew)?;
-        Merger::visit(&runs, self.shares.bucket, self.crew, visit)
+        let runs = limit_fan_in(runs, self.shares.allowance.bytes, self.spills, self.crew)?;
+        Merger::visit(&runs, self.shares.allowance.block_bytes, self.crew, visit)
     }
 
     /// The memory for the rows that a reduce task is sent, and that for ledger entries.
     pub fn intake_bytes(&self) -> (usize, usize) {
-        (self.shares.collector * self.shares.threads, self.shares.output / 2)
+        (self.shares.allowance.bytes * self.shares.threads, self.shares.output / 2)
     }
 }
 

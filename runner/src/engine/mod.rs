@@ -27,7 +27,7 @@ use crate::input::InputFile;
 use crate::output::report::{REJECTED_FILE, Report};
 use crate::output::{Parts, Portion};
 use crate::plan::Plan;
-use crate::shuffle::{Allowance, Collector, Run, Shards, SpillArea};
+use crate::shuffle::{Collector, Run, Shards, SpillArea};
 use crate::work::Crew;
 use ledger::{Bad, Ledger};
 use mapper::Mapping;
@@ -160,13 +160,8 @@ pub fn execute<T>(
     }
     let shares = resources.share(plan, scope.input_bytes, table_bytes);
     let crew = Crew::new(shares.threads);
-    let spills = SpillArea::new(resources.temp_dir.as_deref().unwrap_or(dir).into(), shares.bucket);
-    let allowance = Allowance {
-        bytes: shares.collector,
-        input_bytes: scope.input_bytes as usize,
-        block_bytes: resources.block_bytes,
-    };
-    let shards: Vec<_> = plan.stages.iter().map(|stage| Shards::new(stage, shares.threads, allowance)).collect();
+    let spills = SpillArea::new(resources.temp_dir.as_deref().unwrap_or(dir).into(), resources.block_bytes);
+    let shards: Vec<_> = plan.stages.iter().map(|stage| Shards::new(stage, shares.threads, shares.allowance)).collect();
     let parts = Parts::new(&plan.output, dir, &crew, shares.output)?.only(scope.task);
     let mapping = Mapping {
         program: &plan.program,

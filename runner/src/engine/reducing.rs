@@ -59,9 +59,15 @@ pub fn merge(execution: &Execution, stage: &Stage, runs: Vec<Run>, next: Passage
         let scans = Mutex::new(runs.into_iter().filter_map(Run::into_store).map(Scan::new).enumerate());
         return reduce(execution, stage, next, || scans.lock().next());
     }
-    let runs = limit_fan_in(runs, shares.collector, execution.spills, crew)?;
+    let runs = limit_fan_in(runs, shares.allowance.bytes, execution.spills, crew)?;
     let whole_groups = stage.needs_whole_groups();
-    let merger = Merger::new(&runs, shares.bucket, crew, |key| if whole_groups { stage.group_of(key) } else { key })?;
+    let merger =
+        Merger::new(
+            &runs,
+            shares.allowance.block_bytes,
+            crew,
+            |key| if whole_groups { stage.group_of(key) } else { key },
+        )?;
     let taken = AtomicUsize::new(0);
     reduce(execution, stage, next, || {
         let number = taken.fetch_add(1, Ordering::Relaxed);

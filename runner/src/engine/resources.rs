@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::plan::Plan;
+use crate::shuffle::Allowance;
 
 const MIB: usize = 1 << 20;
 /// The program itself, and the allocator's slack.
@@ -59,11 +60,9 @@ fn usable_memory() -> usize {
 pub struct Shares {
     pub threads: usize,
     /// For one thread's records in one stage.
-    pub collector: usize,
+    pub allowance: Allowance,
     /// For rows and rejected records that wait for their turn to be written.
     pub output: usize,
-    /// For the records that are sorted at once.
-    pub bucket: usize,
     /// For one group's collected list.
     pub list: usize,
 }
@@ -81,9 +80,12 @@ impl Resources {
         let collector = (per_thread.saturating_sub(working) / plan.stages.len().max(1)).max(MIB);
         Shares {
             threads,
-            collector: self.spill_bytes.unwrap_or(collector),
+            allowance: Allowance {
+                bytes: self.spill_bytes.unwrap_or(collector),
+                input_bytes: input_bytes as usize,
+                block_bytes: self.block_bytes,
+            },
             output,
-            bucket: self.block_bytes,
             list: (per_thread / 8).max(MIB),
         }
     }

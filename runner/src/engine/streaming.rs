@@ -151,22 +151,24 @@ impl Splitter<'_> {
         Ok(())
     }
 
+    /// Records that stand one line feed apart in `text` are written as they lie, up to the end of a split.
+    fn add_batch(&mut self, text: &[u8], records: &[&[u8]], file: &InputFile) -> Result<()> {
+        let end = |record: &[u8]| offset_in(text, record) + record.len();
+        for mut lines in records.chunk_by(|a, b| end(a) + 1 == offset_in(text, b) && text[end(a)] == b'\n') {
+            while let Some(start) = lines.first().map(|first| offset_in(text, first)) {
+                let room = self.split_bytes - self.open.as_ref().map_or(0, |(.., bytes)| *bytes);
+                let last = lines.partition_point(|line| ((end(line) + 1 - start) as u64) < room).min(lines.len() - 1);
+                self.add(&text[start..end(lines[last])], file)?;
+                lines = &lines[last + 1..];
+            }
+        }
+        Ok(())
+    }
+
     fn add_block(&mut self, mut records: Records, file: &InputFile) -> Result<Entry> {
         let (mut unreadable, mut given, mut arena) = (Vec::new(), 0, Bump::new());
         while let Some(batch) = records.next_batch(1024, &arena, &mut unreadable) {
-            let text = records.text;
-            // Records that stand one line feed apart are written as they lie.
-            let end = |record: &[u8]| offset_in(text, record) + record.len();
-            for lines in batch.chunk_by(|a, b| end(a) + 1 == offset_in(text, b) && text[end(a)] == b'\n') {
-                let (start, mut rest) = (|lines: &[&[u8]]| offset_in(text, lines[0]), lines);
-                while !rest.is_empty() {
-                    let room = self.split_bytes - self.open.as_ref().map_or(0, |(.., bytes)| *bytes);
-                    let short = rest.partition_point(|line| ((end(line) + 1 - start(rest)) as u64) < room);
-                    let (now, later) = rest.split_at(rest.len().min(short + 1));
-                    self.add(&text[start(now)..end(now[now.len() - 1])], file)?;
-                    rest = later;
-                }
-            }
+            self.add_batch(records.text, batch, file)?;
             given += batch.len() as u64;
             arena.reset();
         }

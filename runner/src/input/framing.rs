@@ -59,12 +59,9 @@ impl Paragraphs {
     fn starts_record(&self, line: &[u8]) -> bool {
         self.start.is_match(&line[..line.len().min(DECIDING_BYTES)])
     }
-}
 
-impl Framer for Paragraphs {
-    fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed> {
-        // A regex is slow on any thread but the first that used it.
-        self.start = self.start.clone();
+    /// As `Framer::cut`.
+    fn records(&self, text: &[u8], at_end: bool, frames: &mut Frames) -> usize {
         let mut open: Option<Range<usize>> = None;
         // Blank lines and comments count as skipped once it is known that no line of the record follows them.
         let (mut at, mut taken, mut passed_over) = (0, 0, 0);
@@ -91,7 +88,15 @@ impl Framer for Paragraphs {
         if memchr::memchr(b'\r', &text[..taken]).is_some() {
             frames.context = Some(Arc::new(MixedLineEnds));
         }
-        Ok(taken)
+        taken
+    }
+}
+
+impl Framer for Paragraphs {
+    fn cut(&mut self, text: &[u8], at_end: bool, frames: &mut Frames) -> Result<usize, Malformed> {
+        // A regex is slow on any thread but the first that used it.
+        self.start = self.start.clone();
+        Ok(self.records(text, at_end, frames))
     }
 
     fn abbreviate(&mut self, text: &[u8]) -> Result<Abbreviation, Malformed> {
@@ -121,7 +126,7 @@ impl Fork for Paragraphs {
 
     fn frame(&mut self, text: &[u8]) -> (Frames, usize) {
         let mut frames = Frames::default();
-        let taken = self.cut(text, true, &mut frames).unwrap_or(0);
+        let taken = self.records(text, true, &mut frames);
         (frames, taken)
     }
 }

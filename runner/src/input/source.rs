@@ -38,7 +38,7 @@ pub struct Source<'r> {
     undecoded: bool,
     /// Set while the text is the file's own bytes.
     is_direct: bool,
-    /// Of a local file. Any thread can read a stretch of plain lines through it.
+    /// Of a local file. Any thread can read a stretch through it.
     handle: Option<Arc<File>>,
     /// Read, and not yet part of a block.
     carry: Vec<u8>,
@@ -229,12 +229,16 @@ impl<'r> Source<'r> {
 
     /// Describes the next block, of about `size` bytes, and reads it unless any thread can.
     pub fn next(&mut self, size: usize, block: &mut Block) -> Result<()> {
-        block.encoding = self.encoding;
-        block.undecoded = self.undecoded;
-        block.skipped_lines = self.skip_lines(size)?;
-        (block.overlong, block.frames, block.is_last) = (None, None, false);
+        self.describe(block);
+        (block.skipped_lines, block.frames) = (self.skip_lines(size)?, None);
         block.stretch = self.next_stretch(size)?;
         if block.stretch.is_none() { self.read_block(size, block) } else { Ok(()) }
+    }
+
+    /// As a usual block in the middle of this file.
+    fn describe(&self, block: &mut Block) {
+        (block.encoding, block.undecoded) = (self.encoding, self.undecoded);
+        (block.skipped_lines, block.overlong, block.is_last) = (0, None, false);
     }
 
     fn skip_lines(&mut self, size: usize) -> Result<u64> {
@@ -314,8 +318,7 @@ impl<'r> Source<'r> {
         if taken == 0 || !self.is_direct {
             return self.next(size, block).map(|()| true);
         }
-        (block.encoding, block.undecoded, block.skipped_lines) = (self.encoding, self.undecoded, 0);
-        (block.overlong, block.is_last) = (None, false);
+        self.describe(block);
         self.line += block.frames.as_ref().map_or(0, |(_, lines)| *lines);
         self.skip_to(self.offset + taken).map(|()| true)
     }

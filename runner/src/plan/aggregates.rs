@@ -4,7 +4,7 @@ use super::clauses::Order;
 use super::stage::{new_ordinal, order_slots, slot, slots, with_raw_end};
 use crate::expr::{Arithmetic, Binder, Bound, Constant, Firmness, Miss, NodeId, Signature};
 use crate::reduce::{CellOp, Fold, FoldKind, Form, Keep, Reducer, Slot, Stage, Stream, float_exponent, float_mantissa};
-use crate::value::{Column, Decimal, Gap, Type, Value, Values};
+use crate::value::{Column, Decimal, Type, Value, Values};
 
 /// A stream's number is one byte.
 const MAX_STREAMS: usize = 255;
@@ -306,10 +306,7 @@ impl Grouping {
                         Values::Fixed(units, scale) if units.iter().all(|&units| is_small(units.into(), scale)) => {
                             match wants_small {
                                 true => call.args[0],
-                                false => Column {
-                                    gaps: Some(call.arena.alloc_slice_fill_copy(call.rows, Some(Gap::Null))),
-                                    ..call.args[0]
-                                },
+                                false => Column::nulls(&Type::Number, call.rows, call.arena),
                             }
                         }
                         _ => call.map_first(|n: Decimal| {

@@ -34,6 +34,12 @@ impl<'a> Narrow<'a> {
     }
 }
 
+/// The words that records take if none combines and no cell overflows.
+pub fn likely_words(keys: &[&[u8]], payloads: &[&[u8]], cells: usize) -> usize {
+    let bytes = |all: &[&[u8]]| all.iter().map(|each| each.len()).sum::<usize>();
+    (bytes(keys) + bytes(payloads)) / 8 + keys.len() * (4 + WIDE_WORDS * cells)
+}
+
 fn encoded<'a>(slots: &[Slot], frame: &'a Frame<'a>) -> Result<&'a [&'a [u8]]> {
     let columns = slots.iter().map(|slot| frame.eval(slot.node)).collect::<Result<Vec<_>>>()?;
     Ok(encode(slots, &columns, frame.rows, frame.arena))
@@ -83,10 +89,8 @@ impl<'a> Encoded<'a> {
         Self { keys: &self.keys[rows.clone()], payloads: self.payloads.get(rows).unwrap_or_default(), cells }
     }
 
-    /// The words that the records take if none combines and no cell overflows.
     pub fn likely_words(&self) -> usize {
-        let bytes = |all: &[&[u8]]| all.iter().map(|each| each.len()).sum::<usize>();
-        (bytes(self.keys) + bytes(self.payloads)) / 8 + self.rows() * (4 + WIDE_WORDS * self.cells.len())
+        likely_words(self.keys, self.payloads, self.cells.len())
     }
 
     /// Each cell that overflows takes a record of its own, and so may each group of rows.

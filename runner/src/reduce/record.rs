@@ -57,9 +57,16 @@ impl<'a> Record<'a> {
         &words[..Self::words_for(key, payload)]
     }
 
+    #[inline(always)]
+    pub fn push_to(self, words: &mut Vec<u64>) {
+        let start = words.len();
+        words.resize(start + self.words(), 0);
+        self.write(&mut words[start..]);
+    }
+
     /// `target` is exactly `words()` long.
     #[inline(always)]
-    pub fn write(self, target: &mut [u64]) {
+    fn write(self, target: &mut [u64]) {
         let payload = write_start(self.key, self.payload.len(), target);
         if !payload.is_empty() {
             write_padded(self.payload, payload);
@@ -126,6 +133,8 @@ pub struct Appender<'s> {
 impl Store {
     /// Offsets must fit 32 bits.
     pub const MAX_WORDS: usize = 1 << 31;
+    /// For the shuffle, whose stores reserve their address space at once.
+    pub const MAX_RUN_WORDS: usize = 1 << 27;
     /// What sorting a store takes for each of its records.
     pub const SORT_BYTES: usize = 12;
 

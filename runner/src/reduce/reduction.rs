@@ -198,9 +198,7 @@ impl<'p> Reduction<'p> {
 
     fn add_whole_groups<'a>(&mut self, records: &[Record<'a>], finished: &mut Finished<'a>) {
         self.groups.count += records.len() as u64;
-        finished.keys.extend_from_slice_copy(
-            finished.keys.bump().alloc_slice_fill_iter(records.iter().map(|record| record.key)),
-        );
+        finished.keys.extend(records.iter().map(|record| record.key));
         for (index, total) in self.totals.iter_mut().enumerate() {
             let cell = |record: &Record| bytemuck::pod_read_unaligned(&record.payload[8 * index..][..8]);
             total.add_whole_groups(records.iter().map(cell));

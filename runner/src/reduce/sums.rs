@@ -2,7 +2,8 @@
 
 use bumpalo::Bump;
 
-use super::cell::{self, WIDE_WORDS};
+use super::cell;
+use super::combiner::likely_words;
 use super::table::GroupTable;
 use super::{CellOp, Record, Store};
 use crate::error::Result;
@@ -17,7 +18,7 @@ pub struct Sums {
 
 /// A key may take a second record, for a value that overflows the first.
 fn most_words(keys: &[&[u8]]) -> usize {
-    2 * (keys.iter().map(|key| key.len()).sum::<usize>() / 8 + keys.len() * (4 + WIDE_WORDS))
+    2 * likely_words(keys, &[], 1)
 }
 
 impl Sums {

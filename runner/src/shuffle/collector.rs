@@ -27,7 +27,7 @@ impl Allowance {
     /// A store that may take all of the allowance, and that has room for these words in any case.
     /// `likely_bytes` is a guess at how much of it will be filled.
     pub fn store(self, words: usize, likely_bytes: usize) -> Result<Store> {
-        Store::new((self.bytes / 8).min(Store::MAX_WORDS / 16) + 2 * words, likely_bytes / 8)
+        Store::new((self.bytes / 8).min(Store::MAX_RUN_WORDS) + 2 * words, likely_bytes / 8)
     }
 }
 

@@ -102,9 +102,7 @@ impl Writer {
     #[inline]
     fn push(&mut self, record: Record) -> Result<()> {
         let header = self.block.unwrap_or_else(|| self.open_block(record.key));
-        let start = self.words.len();
-        self.words.resize(start + record.words(), 0);
-        record.write(&mut self.words[start..]);
+        record.push_to(&mut self.words);
         if self.words.len() - header > BLOCK_WORDS { self.close_block(WRITE_WORDS) } else { Ok(()) }
     }
 

@@ -27,11 +27,10 @@ pub const FUNCTIONS: &[Function] = &[
         takes: &[Takes::Text; 2],
         bind: |site| {
             let mut extractor = Extractor::new(&site.literal(1, "pattern")?)?;
-            let mut groups = extractor.finder.regex.capture_locations();
             site.kernel(Signature::piece_of_text().or_null(), move |call| {
                 vectorized!(|isa| call.map_first(
                     #[inline(always)]
-                    |text| extractor.first(isa, text, &mut groups).ok_or(Miss::Null)
+                    |text| extractor.first(isa, text).ok_or(Miss::Null)
                 ))
             })
         },

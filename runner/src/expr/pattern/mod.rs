@@ -129,7 +129,7 @@ pub(super) struct Extractor {
     /// The bytes of a match before and after the group, if those never vary. Finding a match is
     /// several times faster than finding its groups.
     margins: Option<(usize, usize)>,
-    /// Set where this is the quicker way to the first match's group.
+    /// Set where this is the quicker way to the first match's group, as it always is without margins.
     direct: Option<GroupFinder>,
 }
 
@@ -143,21 +143,25 @@ impl Extractor {
     }
 
     #[inline(always)]
-    pub fn first<'t>(&mut self, isa: impl Isa, text: &'t [u8], groups: &mut CaptureLocations) -> Option<&'t [u8]> {
+    pub fn first<'t>(&mut self, isa: impl Isa, text: &'t [u8]) -> Option<&'t [u8]> {
         match &mut self.direct {
             Some(direct) => direct.search(isa, text).then(|| direct.group(text, 1))?,
-            None => self.group(text, self.finder.find(text, 0)?, groups),
+            None => self.within_margins(text, &self.finder.find(text, 0)?),
         }
     }
 
     /// The group of the match `found`, if it took part.
     #[inline(always)]
     pub fn group<'t>(&self, text: &'t [u8], found: Range<usize>, groups: &mut CaptureLocations) -> Option<&'t [u8]> {
-        if let Some((before, after)) = self.margins {
-            return Some(&text[found.start + before..found.end - after]);
-        }
-        self.finder.regex.captures_read_at(groups, text, found.start)?;
-        groups.get(1).map(|(start, end)| &text[start..end])
+        self.within_margins(text, &found).or_else(|| {
+            self.finder.regex.captures_read_at(groups, text, found.start)?;
+            groups.get(1).map(|(start, end)| &text[start..end])
+        })
+    }
+
+    #[inline(always)]
+    fn within_margins<'t>(&self, text: &'t [u8], found: &Range<usize>) -> Option<&'t [u8]> {
+        self.margins.map(|(before, after)| &text[found.start + before..found.end - after])
     }
 }
 
@@ -216,7 +220,7 @@ mod tests {
                 let pieces = [&b"a"[..], b"b", b"ab", b"c", b"\xff", "é".as_bytes()];
                 let text = (0..random.usize(..9)).map(|_| pieces[random.usize(..6)]).collect::<Vec<_>>().concat();
                 let expected = regex.captures(&text).and_then(|groups| groups.get(1)).map(|group| group.as_bytes());
-                let found = extractor.first(crate::simd::Portable, &text, &mut regex.capture_locations());
+                let found = extractor.first(crate::simd::Portable, &text);
                 assert_eq!(found, expected, "{pattern} on {}", text.escape_ascii());
             }
         }
