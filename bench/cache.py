@@ -15,6 +15,7 @@ FORMS = {
     "zst": 'zstd -q > "$1"',
     "bz2": 'bzip2 > "$1"',
     "xz": 'xz -T1 > "$1"',
+    "blocks.xz": 'xz -T2 > "$1"',
     "lz4": 'lz4 -q > "$1"',
     "deflate": "python3 -c 'import sys, zlib; sys.stdout.buffer.write(zlib.compress(sys.stdin.buffer.read()))'"
     ' > "$1"',
@@ -29,6 +30,9 @@ FORMS = {
     "gzips": 'mkdir "$1" && split -n l/64 --filter \'gzip > "$FILE.gz"\' - "$1/"',
     "files": 'mkdir "$1" && split -n l/20000 -d -a 5 - "$1/"',
 }
+# These come from tpchgen, which has no seed.
+TPCH_TABLES = ("lineitem", "orders", "customer", "part")
+TPCH_MB_PER_SCALE_FACTOR = 500
 
 
 @dataclass
@@ -53,6 +57,13 @@ class Cache:
         subprocess.run(["rustc", "-O", "--edition", "2021", BENCH / "generate.rs", "-o", program], check=True)
         return program
 
+    @cached_property
+    def tpchgen(self) -> Path:
+        program = self.python.with_name("tpchgen-cli")
+        if not program.exists():
+            subprocess.run([self.python.with_name("pip"), "install", "--quiet", "tpchgen-cli"], check=True)
+        return program
+
     def input(self, kind: str, mb: int, form: str = "") -> Path:
         path = self.folder / f"{kind}-{mb}-{self.seed}.txt{form and '.'}{form}"
         if not path.exists():
@@ -67,6 +78,10 @@ class Cache:
             elif form:
                 with self.input(kind, mb).open("rb") as plain:
                     subprocess.run(["sh", "-c", FORMS[form], "sh", unfinished], stdin=plain, check=True)
+            elif kind in TPCH_TABLES:
+                options = ["-s", str(mb / TPCH_MB_PER_SCALE_FACTOR), f"--tables={kind}", f"--output-dir={self.scratch}"]
+                subprocess.run([self.tpchgen, "csv", *options], check=True, capture_output=True)
+                unfinished = self.scratch / f"{kind}.csv"
             else:
                 with unfinished.open("wb") as out:
                     subprocess.run([self.generator, kind, str(mb), str(self.seed)], stdout=out, check=True)

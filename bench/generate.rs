@@ -1,5 +1,7 @@
 //! Seeded benchmark inputs: `generate KIND MEGABYTES SEED > file`.
 
+mod public;
+
 use std::io::{self, BufWriter, Write};
 
 /// SplitMix64.
@@ -253,6 +255,18 @@ fn event(r: &mut Random, row: u64) -> String {
     columns.join("\t")
 }
 
+/// Keys of 70 and of 100,000 values, a decimal of up to 11 digits, and a double as programs print it.
+fn reading(r: &mut Random, row: u64) -> String {
+    let serial = row * 2_654_435_761 % (1 << 32);
+    let day = r.day();
+    let site = word(1000 + r.below(70));
+    let meter = r.below(100_000);
+    let [_, _, _, _, _, a, b, c] = mix(r.below(500_000)).to_be_bytes();
+    let amount = format!("{}.{:06}", r.below(100_000), r.below(1_000_000));
+    let ratio = 1.0 + (r.next() >> 11) as f64 / (1u64 << 46) as f64;
+    format!("{serial},{day},{site},m{meter:06},10.{a}.{b}.{c},{amount},{ratio}")
+}
+
 fn logged(r: &mut Random, kind: &str) -> String {
     let (day, clock, service, ms, message) = (
         r.day(),
@@ -345,9 +359,18 @@ fn record(kind: &str, r: &mut Random, row: u64) -> String {
             .collect::<Vec<_>>()
             .join(","),
         "events" => event(r, row),
+        "readings" => reading(r, row),
         "logfmt" | "syslog" | "fixed" | "traces" => logged(r, kind),
         // 50,000 rows to the megabyte.
         "regions" => format!("{row:07}\tregion-{:04}", r.below(500)),
+        "three_regions" => format!("{:07}\tregion-{:04}", row / 3, r.below(500)),
+        // For each of 1,000 shops, a rate that changes every week.
+        "rates" => format!(
+            "{:07}\t{}\t{}",
+            row % 1000,
+            1_451_606_400 + row / 1000 * 7 * 86_400,
+            r.below(100)
+        ),
         "networks" => format!(
             "{}.{}.{}.0/24 net-{}",
             10 + row / 65_536,
@@ -364,7 +387,9 @@ fn main() -> io::Result<()> {
     let [kind, megabytes, seed] = &arguments[..] else {
         panic!("usage: generate KIND MEGABYTES SEED")
     };
-    let size = megabytes.parse::<usize>().expect("MEGABYTES is a number") * 1_000_000;
+    let megabytes: u64 = megabytes.parse().expect("MEGABYTES is a number");
+    let size = megabytes as usize * 1_000_000;
+    let rows = public::rows(kind, megabytes);
     let mut random = Random(mix(seed.parse().expect("SEED is a number")));
     let (head, tail) = match kind.as_str() {
         "csv" | "csv_multiline" => ("id,day,product,note,qty,price\n", ""),
@@ -376,13 +401,15 @@ fn main() -> io::Result<()> {
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<rss version=\"2.0\">\n<channel>\n",
             "</channel>\n</rss>\n",
         ),
-        _ => ("", ""),
+        "readings" => ("serial,day,site,meter,address,amount,ratio\n", ""),
+        _ => (public::header(kind), ""),
     };
     let mut out = BufWriter::with_capacity(1 << 20, io::stdout().lock());
     out.write_all(head.as_bytes())?;
     let (mut written, mut row) = (0, 0);
-    while written < size {
-        let text = record(kind, &mut random, row);
+    while rows.map_or(written < size, |rows| row < rows) {
+        let text = public::record(kind, &mut random, row, megabytes)
+            .unwrap_or_else(|| record(kind, &mut random, row));
         writeln!(out, "{text}")?;
         written += text.len() + 1;
         row += 1;

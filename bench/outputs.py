@@ -1,9 +1,11 @@
 """Checks that two programs wrote the same rows."""
 
+import json
 import math
 import subprocess
 import zlib
 from collections.abc import Iterator
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from timing import Entrant
 from workloads import Workload
 
 CHUNK = 1 << 18
+# How the engines write a result that is undefined, such as the deviation of one value.
+UNDEFINED = ["", "nan", "-nan", "NaN", "\\N"]
 
 
 def files(path: Path) -> list[Path]:
@@ -72,11 +76,31 @@ def checksum(path: Path, workload: Workload, any_order: bool) -> int:
     return total
 
 
-def parquet_digest(path: Path, python: Path) -> bytes:
+def ask_duckdb(query: str, python: Path) -> list[float]:
+    """The one row of numbers that the query gives."""
+    script = (
+        "import duckdb, json, sys; duckdb.sql('set timezone = UTC; set enable_progress_bar = false'); "
+        "print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()[0]))"
+    )
+    return list(json.loads(subprocess.check_output([python, "-c", script, query])))
+
+
+def parquet_digest(path: Path, python: Path) -> list[float]:
     """The count of the rows and the sum of their hashes, as DuckDB reads them."""
-    query = f"select count(*), sum(hash(t::varchar)) from read_parquet({[str(file) for file in files(path)]}) t"
-    script = "import duckdb, sys; duckdb.sql('set timezone = UTC'); print(duckdb.sql(sys.argv[1]).fetchall())"
-    return subprocess.check_output([python, "-c", script, query])
+    names = [str(file) for file in files(path)]
+    return ask_duckdb(f"select count(*), sum(hash(t::varchar)) from read_parquet({names}) t", python)
+
+
+def column_sums(path: Path, python: Path) -> list[float]:
+    """The count of the rows and a sum of each column, in which text counts as its hash.
+
+    A row is weighted by its first cell, so that a value under the wrong key shows.
+    """
+    names = [str(file) for file in files(path)]
+    rows = f"read_csv({names}, delim='\t', header=false, quote='', all_varchar=true, nullstr={UNDEFINED})"
+    numbers = f"select coalesce(try_cast(columns(*) as double), hash(columns(*)) % 1000, 0) from {rows}"
+    weighted = f"select columns(*) * (1 + hash(round(#1)) % 16) from ({numbers})"
+    return ask_duckdb(f"select count(*), fsum(columns(*)) from ({weighted})", python)
 
 
 def are_close(ours: Path, theirs: Path) -> bool:
@@ -87,7 +111,8 @@ def are_close(ours: Path, theirs: Path) -> bool:
     ]
     try:
         return all(
-            a == b or math.isclose(float(a), float(b), rel_tol=1e-9) for a, b in zip_longest(*cells, fillvalue=b"end")
+            a == b or (not a and b.decode() in UNDEFINED) or math.isclose(float(a), float(b), rel_tol=1e-9)
+            for a, b in zip_longest(*cells, fillvalue=b"end")
         )
     except ValueError:
         return False
@@ -99,11 +124,16 @@ def disagreements(workload: Workload, entrants: list[Entrant]) -> list[str]:
     if first.error:
         return []
     expected: dict[bool, int] = {}
+    sums = cache(column_sums)
+    digest = cache(parquet_digest)
 
     def agrees(other: Entrant) -> bool:
+        python = Path(other.command[0])
         if workload.format == "parquet":
-            python = Path(other.command[0])
-            return parquet_digest(first.output, python) == parquet_digest(other.output, python)
+            return digest(first.output, python) == digest(other.output, python)
+        if workload.approximate and workload.any_order and python != first.command[0]:
+            pairs = zip_longest(sums(first.output, python), sums(other.output, python), fillvalue=math.nan)
+            return all(math.isclose(ours, theirs, rel_tol=1e-9) for ours, theirs in pairs)
         if workload.approximate:
             return are_close(first.output, other.output)
         is_unordered = other.name == "clickhouse" and "order by" not in workload.queries[other.name]

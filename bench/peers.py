@@ -29,6 +29,8 @@ def duckdb(query: str, output: str, format: str, codec: str) -> Run:
         query = f"copy ({query}) to '{output}' ({options[format]}, compression '{codec or 'none'}')"
     connection = duckdb.connect(config={"threads": THREADS, "autoinstall_known_extensions": False})
     connection.execute("set enable_progress_bar = false; set timezone = 'UTC'")
+    # It takes a CSV file for a few rows, and would join `asof` by nested loops.
+    connection.execute("set asof_loop_join_threshold = 0")
     return lambda: connection.execute(query)
 
 

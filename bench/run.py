@@ -20,12 +20,13 @@ import versus
 from cache import Cache
 from entrants import Setup
 from report import print_conditions
-from workloads import BENCH, WORKLOADS
+from workloads import BENCH, PEERS, WORKLOADS
 
 # Each suite's default megabytes and runs.
 SUITES = {
     "main": (500, 3),
-    "wide": (100, 1),
+    "wide": (500, 1),
+    "public": (500, 3),
     "scaling": (500, 3),
     "limits": (500, 1),
     "spark": (2000, 1),
@@ -39,9 +40,10 @@ def command_line() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="[SUITE] NAME", help=f"one of {', '.join(SUITES)}; workload names or patterns")
     add("--list", action="store_true", help="print the workloads' names and stop")
     add("--mrrun", type=Path, metavar="PATH", help="the binary to time (default: build a release one)")
-    add("--mb", type=int, help="size of each input (default: 500, 100 for wide, 1000 for tpch, 2000 for spark)")
+    add("--mb", type=int, help="size of each input (default: 500, 1000 for tpch, 2000 for spark)")
     add("--runs", type=int, help="runs to take the median of (default: 3, or 1 for wide, limits, spark and tpch)")
     add("--seed", type=int, default=1, help="seed of the inputs")
+    add("--peer", action="append", choices=PEERS, help="time only this peer; repeatable")
     add("--no-peers", action="store_true", help="time mrrun alone")
     add("--chart", type=Path, metavar="FILE", help="also write an SVG bar chart")
     cache = Path(tempfile.gettempdir()) / "mrrun-bench"
@@ -59,7 +61,7 @@ def choose(suite: str, patterns: list[str], parser: argparse.ArgumentParser) -> 
     own_names = {"limits": list(limits.CHECKS), "spark": cluster.NAMES, "tpch": tpch.NAMES}
     known = own_names.get(suite, list(WORKLOADS))
     if not patterns:
-        table = "wide" if suite == "wide" else "main"
+        table = suite if suite in ("wide", "public") else "main"
         return [name for name in known if suite in own_names or WORKLOADS[name].suite == table]
     for pattern in patterns:
         if not fnmatch.filter(known, pattern):
@@ -80,16 +82,17 @@ def main() -> int:
     )
     if mb < 1 or runs < 1:
         parser.error("--mb and --runs must be at least 1")
-    uses_engines = suite in ("main", "wide") and not args.no_peers
+    uses_engines = suite in ("main", "wide", "public") and not args.no_peers
     if args.chart and not uses_engines:
-        parser.error("--chart needs the main or wide suite, with peers")
+        parser.error("--chart needs the main, wide or public suite, with peers")
     if args.mrrun and not args.mrrun.is_file():
         parser.error(f"{args.mrrun} is not a file")
     mrrun = args.mrrun.resolve() if args.mrrun else build()
     folder = args.cache.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=folder) as scratch:
-        setup = Setup(mrrun, Cache(folder, Path(scratch), args.seed), mb, runs, not args.no_peers)
+        peers = [] if args.no_peers else args.peer or PEERS
+        setup = Setup(mrrun, Cache(folder, Path(scratch), args.seed), mb, runs, peers)
         if suite == "limits":
             has_passed = limits.run(setup, names)
         elif suite == "spark":

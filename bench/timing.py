@@ -26,6 +26,7 @@ class Entrant:
     prints_output: bool = False
     prints_seconds: bool = False
     keeps_output: bool = False
+    exit_code: int = 0
     times: list[float] = field(default_factory=list)
     peak_mib: float = 0
     error: str = ""
@@ -52,7 +53,7 @@ class Entrant:
             process.returncode = os.waitstatus_to_exitcode(status)
             out.seek(0)
             errors.seek(0)
-            if process.returncode:
+            if process.returncode != self.exit_code:
                 message = " ".join(errors.read(300).decode(errors="replace").split())
                 self.error = f"{self.name} exited with {process.returncode}: {message}"
             else:

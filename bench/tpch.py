@@ -60,10 +60,9 @@ def read_job(name: str) -> dict[str, Any]:
 def generate(cache: Cache, mb: int) -> Path:
     folder = cache.folder / f"tpch-{mb}"
     if not folder.exists():
-        programs, unfinished = cache.python.parent, cache.scratch / folder.name
-        subprocess.run([programs / "pip", "install", "--quiet", "tpchgen-cli"], check=True)
+        unfinished = cache.scratch / folder.name
         options = ["-s", str(mb / MB_PER_SCALE_FACTOR), f"--output-dir={unfinished}"]
-        subprocess.run([programs / "tpchgen-cli", *options], check=True, capture_output=True)
+        subprocess.run([cache.tpchgen, *options], check=True, capture_output=True)
         unfinished.rename(folder)
     warm(folder)
     return folder

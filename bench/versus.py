@@ -1,4 +1,4 @@
-"""The main and wide suites: mrrun beside the peers."""
+"""The main, wide and public suites: mrrun beside the peers."""
 
 import statistics
 from pathlib import Path
@@ -21,7 +21,7 @@ def remarks(workload: Workload, ours: Entrant, peers: list[Entrant], baselines: 
 
 
 def run(setup: Setup, workloads: list[Workload], chart_file: Path | None) -> bool:
-    columns = [peer for peer in PEERS if setup.with_peers and any(peer in each.queries for each in workloads)]
+    columns = [peer for peer in PEERS if peer in setup.peer_names and any(peer in each.queries for each in workloads)]
     titles = [*(TITLES.get(peer, peer) for peer in columns), "fastest peer / mrrun"] if columns else []
     table = Table("workload", "MB/s", "mrrun", *titles)
     ratios: dict[str, float] = {}
