@@ -23,6 +23,13 @@ pub trait Isa: Copy {
     /// Packs the bits of `value` that `mask` selects at the low end.
     fn extract_bits(self, value: u64, mask: u64) -> u64;
 
+    /// Sets each bit that has an odd number of set bits at or below it.
+    #[inline(always)]
+    fn running_parity(self, mask: u64) -> u64 {
+        let shifts = [1, 2, 4, 8, 16, 32];
+        shifts.iter().fold(mask, |mask, shift| mask ^ mask << shift)
+    }
+
     /// Writes `base` plus the position of each set bit to the front of `out`.
     /// The rest of `out` may be overwritten with anything.
     #[inline(always)]
@@ -89,7 +96,7 @@ pub trait Isa: Copy {
 /// Up to 64 bytes. Each test gives a mask whose bit `n` stands for byte `n`.
 #[derive(Clone, Copy)]
 pub struct Window<I: Isa> {
-    isa: I,
+    pub isa: I,
     lanes: I::Lanes,
     /// A bit for each byte that exists. No test sets any other.
     pub valid: u64,

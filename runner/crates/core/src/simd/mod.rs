@@ -91,6 +91,8 @@ mod tests {
                 .map(|(to, from)| (value >> from & 1) << to)
                 .sum::<u64>();
             assert_eq!(isa.extract_bits(value, bits), packed);
+            let parity = (0..64).map(|at| u64::from((value << (63 - at)).count_ones() % 2) << at);
+            assert_eq!(isa.running_parity(value), parity.sum::<u64>());
             let numbers = [(); 8].map(|()| random.u32(..3) << 30);
             let equal = (0..8)
                 .map(|at| u32::from(numbers[at] == 1 << 31) << at)

@@ -91,6 +91,7 @@ impl Avx2 {
             && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("lzcnt")
+            && is_x86_feature_detected!("pclmulqdq")
             && is_x86_feature_detected!("popcnt");
         is_usable.then_some(Self(()))
     }
@@ -98,7 +99,7 @@ impl Avx2 {
     /// Compiles `body`, and all that is inlined in it, with these instructions.
     #[inline(always)]
     pub fn enable<T>(self, body: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,pclmulqdq,popcnt")]
         fn enabled<T>(body: impl FnOnce() -> T) -> T {
             body()
         }
@@ -194,6 +195,15 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn running_parity(self, mask: u64) -> u64 {
+        // SAFETY: `self` exists, so the CPU multiplies without carries.
+        unsafe {
+            let mask = _mm_cvtsi64_si128(mask as i64);
+            _mm_cvtsi128_si64(_mm_clmulepi64_si128::<0>(mask, _mm_set1_epi8(-1))) as u64
+        }
+    }
+
+    #[inline(always)]
     fn low_bits(self, count: usize) -> u64 {
         // SAFETY: `self` exists, so the CPU has BMI2.
         unsafe { _bzhi_u64(u64::MAX, count.min(WINDOW) as u32) }
@@ -220,7 +230,9 @@ impl Avx512 {
     pub fn detect() -> Option<Self> {
         let is_usable = InstructionSet::Avx512.is_allowed()
             && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("avx512vpopcntdq")
             && is_x86_feature_detected!("avx512vbmi2");
         if is_usable {
             Avx2::detect().map(Self)
@@ -232,13 +244,25 @@ impl Avx512 {
     /// Compiles `body`, and all that is inlined in it, with these instructions.
     #[inline(always)]
     pub fn enable<T>(self, body: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx512bw,avx512vl,avx512vbmi2,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx512bw,avx512dq,avx512vl,avx512vbmi2,avx512vpopcntdq")]
+        #[target_feature(enable = "bmi1,bmi2,lzcnt,pclmulqdq,popcnt")]
         fn enabled<T>(body: impl FnOnce() -> T) -> T {
             body()
         }
         // SAFETY: `self` exists, so the CPU has the features.
         unsafe { enabled(body) }
     }
+}
+
+/// Hides where a mask came from. The compiler would else move it back and forth between the mask
+/// registers and the general ones, for each step that is done with it.
+#[inline(always)]
+fn as_integer(mut mask: u64) -> u64 {
+    // SAFETY: there is no instruction.
+    unsafe {
+        asm!("/* {} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags));
+    }
+    mask
 }
 
 impl Isa for Avx512 {
@@ -259,13 +283,13 @@ impl Isa for Avx512 {
     #[inline(always)]
     fn equal(self, lanes: Self::Lanes, byte: u8) -> u64 {
         // SAFETY: `self` exists, so the CPU has AVX-512.
-        unsafe { _mm512_cmpeq_epi8_mask(lanes, _mm512_set1_epi8(byte as i8)) }
+        as_integer(unsafe { _mm512_cmpeq_epi8_mask(lanes, _mm512_set1_epi8(byte as i8)) })
     }
 
     #[inline(always)]
     fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64 {
         // SAFETY: `self` exists, so the CPU has AVX-512.
-        unsafe { _mm512_cmple_epu8_mask(lanes, _mm512_set1_epi8(byte as i8)) }
+        as_integer(unsafe { _mm512_cmple_epu8_mask(lanes, _mm512_set1_epi8(byte as i8)) })
     }
 
     #[inline(always)]
@@ -276,6 +300,11 @@ impl Isa for Avx512 {
     #[inline(always)]
     fn extract_bits(self, value: u64, mask: u64) -> u64 {
         self.0.extract_bits(value, mask)
+    }
+
+    #[inline(always)]
+    fn running_parity(self, mask: u64) -> u64 {
+        self.0.running_parity(mask)
     }
 
     #[inline(always)]
@@ -308,7 +337,9 @@ impl Isa for Avx512 {
         // SAFETY: `self` exists, so the CPU has AVX-512 with VBMI2.
         // Each store covers one chunk of `out` exactly.
         unsafe {
-            let mut positions = _mm512_maskz_compress_epi8(mask, self.load(&COUNTING));
+            let counting = self.load(&COUNTING);
+            // The form that fills up with zeros waits for the last result, on AMD's CPUs.
+            let mut positions = _mm512_mask_compress_epi8(counting, mask, counting);
             for (done, sixteen) in (16..).step_by(16).zip(out.as_chunks_mut::<16>().0) {
                 let wide = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(positions));
                 _mm512_storeu_si512(

@@ -3,16 +3,14 @@
 //! These run for every number of every record. They are arithmetic on words and not loops over
 //! digits, because the lengths of numbers vary and a loop's end would mispredict.
 
-use std::hint::select_unpredictable;
-
 use bumpalo::Bump;
 
-use crate::simd::{first_eight, first_sixteen, vectorized};
+use crate::simd::{first_eight, vectorized};
 
 /// A byte times this is that byte in all eight places.
-const ONES: u64 = u64::from_le_bytes([1; 8]);
+pub(super) const ONES: u64 = u64::from_le_bytes([1; 8]);
 /// The least number of more than eight digits.
-const NINE_DIGITS: i64 = 100_000_000;
+pub(super) const NINE_DIGITS: i64 = 100_000_000;
 
 /// Reads one to eighteen digits.
 #[inline(always)]
@@ -41,56 +39,6 @@ fn short_whole_number(text: &[u8]) -> Option<i64> {
     value_of_digits(aligned_digits(text)?)
 }
 
-/// The units of a number of at most eight bytes: digits, `mark`, and exactly `scale` decimals.
-#[inline(always)]
-pub(super) fn short_fixed_point(text: &[u8], mark: u8, scale: u8) -> Option<i64> {
-    let digits = aligned_digits(text)?;
-    if text.len() <= usize::from(scale) + 1 {
-        return None;
-    }
-    let mark_shift = 56 - 8 * u32::from(scale);
-    let has_mark = (digits >> mark_shift) as u8 == mark ^ b'0';
-    let whole = digits & ((1 << mark_shift) - 1);
-    let fraction = digits & (!0xff << mark_shift);
-    // The whole digits move up by one place, over the mark.
-    let units = value_of_digits(fraction | whole << 8)?;
-    has_mark.then_some(units)
-}
-
-/// The units and scale of up to sixteen bytes after the sign: digits, perhaps with `mark` among
-/// them. Its only branches are for text that is no such number.
-#[inline(always)]
-pub fn short_decimal(text: &[u8], mark: u8) -> Option<(i64, u8)> {
-    const WIDE_ONES: u128 = u128::from_le_bytes([1; 16]);
-    let is_negative = text.first() == Some(&b'-');
-    let text = &text[usize::from(is_negative)..];
-    if !(1..=16).contains(&text.len()) {
-        return None;
-    }
-    let [low, high] = first_sixteen(text);
-    let bytes = u128::from(high) << 64 | u128::from(low);
-    let digits = (bytes ^ (WIDE_ONES * u128::from(b'0'))) << (128 - 8 * text.len());
-
-    // The lowest byte that is zero is the lowest to gain its top bit when 1 is subtracted.
-    let differences = digits ^ (WIDE_ONES * u128::from(mark ^ b'0'));
-    let marks = differences.wrapping_sub(WIDE_ONES) & !differences & (WIDE_ONES << 7);
-    let has_mark = marks != 0;
-    let scale = 15usize.saturating_sub(marks.trailing_zeros() as usize / 8);
-    if has_mark & ((scale == 0) | (scale + 1 == text.len())) {
-        return None;
-    }
-
-    // The whole digits move up by one place, over the mark.
-    let up_to_mark = select_unpredictable(has_mark, marks ^ marks.wrapping_sub(1), 0);
-    let joined = (digits << 8) & up_to_mark | digits & !up_to_mark;
-    let units =
-        value_of_digits(joined as u64)? * NINE_DIGITS + value_of_digits((joined >> 64) as u64)?;
-    Some((
-        select_unpredictable(is_negative, -units, units),
-        scale as u8,
-    ))
-}
-
 /// Each of one to eight bytes less '0', with the last in the top byte and zeros below the first.
 #[inline(always)]
 fn aligned_digits(text: &[u8]) -> Option<u64> {
@@ -104,14 +52,22 @@ fn aligned_digits(text: &[u8]) -> Option<u64> {
 /// The number that `aligned_digits` stand for, unless one of them is no digit.
 #[inline(always)]
 fn value_of_digits(digits: u64) -> Option<i64> {
+    are_digits(digits).then(|| join_digits(digits))
+}
+
+/// Whether no byte is above 9.
+#[inline(always)]
+pub(super) fn are_digits(digits: u64) -> bool {
     // Adding 0x76 carries any byte above 9 into its top bit.
-    if (digits | digits.wrapping_add(ONES * 0x76)) & (ONES * 0x80) != 0 {
-        return None;
-    }
-    // Each multiplication joins neighbouring groups: of one digit, of two, then of four.
+    (digits | digits.wrapping_add(ONES * 0x76)) & (ONES * 0x80) == 0
+}
+
+/// Each multiplication joins neighbouring groups: of one digit, of two, then of four.
+#[inline(always)]
+pub(super) fn join_digits(digits: u64) -> i64 {
     let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+    (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64
 }
 
 pub fn whole_numbers_as_text<'a>(numbers: &[i64], arena: &'a Bump) -> &'a [&'a [u8]] {
@@ -155,28 +111,6 @@ fn eight_digits(number: u32) -> [u8; 8] {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn short_decimals_are_read_as_the_general_parser_reads_them() {
-        let mut random = fastrand::Rng::with_seed(8);
-        let mut read = 0;
-        for _ in 0..100_000 {
-            let byte = |_| {
-                *random
-                    .choice(b"0123456789012345678901234567899../-")
-                    .unwrap()
-            };
-            let text: Vec<u8> = (0..1 + read % 18).map(byte).collect();
-            if let Some((units, scale)) = short_decimal(&text, b'.') {
-                let number = crate::value::NumberMarks::default().parse(&text).unwrap();
-                assert_eq!((number.units, number.scale), (units.into(), scale));
-                read += 1;
-            } else if text.len() > 16 {
-                read += 1;
-            }
-        }
-        assert!(read > 20_000);
-    }
 
     #[test]
     fn whole_numbers_are_written_as_usual() {

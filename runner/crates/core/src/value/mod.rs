@@ -12,6 +12,7 @@ mod list;
 mod numeral;
 mod overlay;
 mod scalar;
+mod short_numbers;
 pub mod stored;
 pub mod text_or_list;
 pub mod time;
@@ -28,13 +29,14 @@ use jiff::tz::TimeZone;
 pub use builder::ColumnBuilder;
 pub use column::{Column, Values};
 pub use decimal::Decimal;
-pub use digits::{short_decimal, whole_number, whole_numbers_as_text};
+pub use digits::{whole_number, whole_numbers_as_text};
 pub use display::{excerpt, hex, hex_digits};
 pub use gap::{Fault, Gap};
 pub use list::List;
 pub use numeral::NumberMarks;
 pub use overlay::Layer;
 pub use scalar::Scalar;
+pub use short_numbers::ShortNumbers;
 pub use total::Total;
 
 /// A type of the job language.

@@ -2,7 +2,6 @@
 //!
 //! An error completes a sentence about the text, as in "'21st' is not a number".
 
-use super::digits::short_fixed_point;
 use super::{Decimal, whole_number};
 use crate::simd::first_sixteen;
 
@@ -39,16 +38,6 @@ impl NumberMarks {
         decimal: 0,
         thousands: String::new(),
     };
-
-    /// The units of a plain number that has exactly `scale` decimals, which are at least one.
-    #[inline(always)]
-    pub fn parse_with_scale(&self, text: &[u8], scale: u8) -> Option<i64> {
-        if let Some(units) = short_fixed_point(text, self.decimal, scale) {
-            return Some(units);
-        }
-        let (units, found_scale) = self.parse_short(text)?;
-        (found_scale == scale).then_some(units)
-    }
 
     /// Reads a sign and up to 18 plain digits, as units and scale.
     #[inline(always)]
@@ -247,13 +236,6 @@ mod tests {
             let text: Vec<u8> = (0..random.usize(..23))
                 .map(|_| b"01234567890123456789.-:/\xff"[random.usize(..25)])
                 .collect();
-            for scale in 1..9 {
-                let expected = marks
-                    .parse_short(&text)
-                    .filter(|parsed| parsed.1 == scale)
-                    .map(|parsed| parsed.0);
-                assert_eq!(marks.parse_with_scale(&text, scale), expected);
-            }
             if let Some((units, scale)) = marks.parse_short(&text) {
                 let general = marks.parse(&text).unwrap();
                 assert_eq!((general.units, general.scale), (units.into(), scale));

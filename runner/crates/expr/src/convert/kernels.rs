@@ -2,17 +2,12 @@
 
 use bumpalo::Bump;
 use jiff::tz::TimeZone;
-use mrrun_core::simd::vectorized;
-use mrrun_core::value::time::Reading;
+use mrrun_core::value::time::{Reading, plain_date};
 use mrrun_core::value::{
-    Column, ColumnBuilder, Decimal, List, NumberMarks, Scalar, Type, Value, Values, short_decimal,
-    text_or_list, whole_number,
+    Column, Decimal, List, NumberMarks, Scalar, ShortNumbers, Type, Value, Values, text_or_list,
 };
 
 use crate::{Call, NoValue};
-
-/// How many rows are looked at to guess how many decimals a batch's numbers have.
-const SCALE_SAMPLE_ROWS: usize = 8;
 
 pub(super) fn json_field_to_list<'a>(call: &Call<'a>) -> Column<'a> {
     call.map_first(|text| {
@@ -121,73 +116,92 @@ pub(super) fn parse_bool(text: &[u8]) -> Result<bool, &'static str> {
     }
 }
 
-/// A field's numbers mostly fit 64 bits and have the same number of decimals. This hot loop counts
-/// on that, and starts over in the general way at the first number that does not.
+/// A field's numbers mostly fit 64 bits and have the same number of decimals.
 pub(super) fn parse_numbers<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<'a> {
     let texts = call.texts(0);
-    let sample = texts.iter().take(SCALE_SAMPLE_ROWS);
-    let mut scales = sample.filter_map(|text| Some(marks.parse_short(text)?.1));
-    let scale = scales.next().unwrap_or(0);
-    if scales.any(|other| other != scale) {
-        return parse_mixed_numbers(call, marks);
+    let short = ShortNumbers::read(texts, marks.decimal, call.arena);
+    // The text of a gap is empty, and so is not read.
+    if let Some(scale) = short.common_scale() {
+        let values = Values::Fixed(short.units, scale);
+        return Column { values, gaps: None };
     }
-    // Copied from the argument at the first row that adds a gap.
-    let mut new_gaps = None;
-    let units = call.arena.alloc_slice_fill_copy(call.rows, 0);
-    for (row, (row_units, text)) in units.iter_mut().zip(texts).enumerate() {
-        let plain = match scale {
-            0 => whole_number(text),
-            _ => marks.parse_with_scale(text, scale),
-        };
-        if let Some(plain) = plain {
-            *row_units = plain;
-            continue;
-        }
-        match parse_number(text, marks) {
-            Ok(number) => match i64::try_from(number.units) {
-                Ok(narrow) if number.scale == scale => *row_units = narrow,
-                _ => return parse_mixed_numbers(call, marks),
-            },
-            Err(problem) => {
-                let gaps = new_gaps.get_or_insert_with(|| {
-                    call.arena
-                        .alloc_slice_fill_with(call.rows, |row| call.args[0].gap(row))
-                });
-                if gaps[row].is_none() {
-                    gaps[row] = Some(call.gap(row, unreadable(text, problem)));
+
+    let ShortNumbers { units, scales } = short;
+    let mut gaps: Option<&mut [_]> = None;
+    let mut wide_numbers = Vec::new();
+    for row in memchr::memchr_iter(ShortNumbers::NOT_READ, call.keep(scales)) {
+        let gap = match call.args[0].gap(row) {
+            Some(gap) => gap,
+            None => match parse_number(texts[row], marks) {
+                Ok(number) => {
+                    scales[row] = number.scale;
+                    match i64::try_from(number.units) {
+                        Ok(narrow) => units[row] = narrow,
+                        Err(_) => wide_numbers.push((row, number)),
+                    }
+                    continue;
                 }
-            }
-        }
+                Err(problem) => call.gap(row, unreadable(texts[row], problem)),
+            },
+        };
+        units[row] = 0;
+        gaps.get_or_insert_with(|| call.arena.alloc_slice_fill_copy(call.rows, None))[row] =
+            Some(gap);
     }
-    let gaps = match new_gaps {
-        Some(gaps) => Some(&*gaps),
-        None => call.args[0].gaps,
-    };
-    Column {
-        values: Values::Fixed(units, scale),
-        gaps,
-    }
+    let values = to_values(units, scales, &wide_numbers, call.arena);
+    let gaps = gaps.map(|gaps| &*gaps);
+    Column { values, gaps }
 }
 
-/// Numbers whose decimals vary, as they do where floats were printed.
-fn parse_mixed_numbers<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<'a> {
-    let texts = call.texts(0);
-    let mut numbers = ColumnBuilder::new(call.rows, call.arena);
-    vectorized!(|_isa| for (row, text) in texts.iter().enumerate() {
-        // The text of a gap is empty, so it takes the second way.
-        numbers.push(match short_decimal(text, marks.decimal) {
-            Some((units, scale)) => Ok(Decimal {
-                units: units.into(),
-                scale,
-            }),
-            None => match call.args[0].gap(row) {
-                Some(gap) => Err(gap),
-                None => parse_number(text, marks)
-                    .map_err(|problem| call.gap(row, unreadable(text, problem))),
-            },
-        });
+/// Only rows that have a gap are still not read.
+fn to_values<'a>(
+    units: &'a [i64],
+    scales: &[u8],
+    wide_numbers: &[(usize, Decimal)],
+    arena: &'a Bump,
+) -> Values<'a> {
+    // Adding 1 makes a gap the least of all.
+    let largest = scales
+        .iter()
+        .fold(0, |most, scale| scale.wrapping_add(1).max(most));
+    let largest = largest.saturating_sub(1);
+    let least = scales
+        .iter()
+        .fold(largest, |least, &scale| scale.min(least));
+    if least == largest && wide_numbers.is_empty() {
+        return Values::Fixed(units, largest);
+    }
+    let numbers = units.iter().zip(scales).map(|(&units, &scale)| Decimal {
+        units: units.into(),
+        scale: scale.min(largest),
     });
-    numbers.finish()
+    let numbers = arena.alloc_slice_fill_iter(numbers);
+    for &(row, number) in wide_numbers {
+        numbers[row] = number;
+    }
+    Values::Decimal(numbers)
+}
+
+pub(super) fn parse_floats<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<'a> {
+    let texts = call.texts(0);
+    let ShortNumbers { units, scales } = ShortNumbers::read(texts, marks.decimal, call.arena);
+    call.map(|row| {
+        let scale = scales[row];
+        if scale == ShortNumbers::NOT_READ {
+            let float = marks.parse_float(texts[row]);
+            return float.map_err(|problem| unreadable(texts[row], problem));
+        }
+        let units = units[row].into();
+        Ok(Decimal { units, scale }.to_float())
+    })
+}
+
+pub(super) fn parse_dates<'a>(call: &Call<'a>, zone: &TimeZone) -> Column<'a> {
+    let plain = call.texts(0).iter().map(|text| plain_date(text).ok_or(()));
+    match call.arena.alloc_slice_try_fill_iter(plain) {
+        Ok(dates) => Column::of(dates, call.arena),
+        Err(()) => parse(call, |text| Reading::parse_in(text, zone)?.date(zone)),
+    }
 }
 
 #[inline]

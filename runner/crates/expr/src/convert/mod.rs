@@ -132,7 +132,7 @@ impl Binder {
                 number
             }
             (Type::Text, Type::Float) => self.cast(node, result.or_null(), move |call| {
-                parse(call, |text| marks.parse_float(text))
+                kernels::parse_floats(call, &marks)
             }),
             (Type::Text, Type::Bool) => self.cast(node, result.or_null(), |call| {
                 parse(call, kernels::parse_bool)
@@ -141,7 +141,7 @@ impl Binder {
                 parse(call, |text| Reading::parse_in(text, &zone)?.instant(&zone))
             }),
             (Type::Text, Type::Date) => self.cast(node, result.or_null(), move |call| {
-                parse(call, |text| Reading::parse_in(text, &zone)?.date(&zone))
+                kernels::parse_dates(call, &zone)
             }),
             (Type::Number, Type::Float) => self.cast(node, result, |call| {
                 call.map_first(|number: Decimal| Ok(number.to_float()))

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use mrrun_core::simd::{first_sixteen_in_order, same_bytes};
+use mrrun_core::simd::{first_sixteen_in_order, same_bytes, vectorized};
 use mrrun_core::value::{Column, Type, Values};
 
 use super::FixedOperands;
@@ -73,7 +73,7 @@ fn compare<'a>(call: &Call<'a>, operator: Comparison, is_right_empty: bool) -> C
     let truth_table = operator.truth_table();
     let holds = move |order: Ordering| truth_table[(order as i8 + 1) as usize];
     if let Some(FixedOperands { left, right, .. }) = FixedOperands::aligned(call) {
-        return call.test(|row| holds(left[row].cmp(&right[row])));
+        return compare_by(call, truth_table, left, right, |&units| units);
     }
     match (call.args[0].values, call.args[1].values) {
         (Values::Text(left), _) if is_right_empty => {
@@ -100,9 +100,39 @@ fn compare<'a>(call: &Call<'a>, operator: Comparison, is_right_empty: bool) -> C
         (Values::Time(left), Values::Time(right)) => {
             call.test(|row| holds(left[row].cmp(&right[row])))
         }
+        (Values::Float(left), Values::Float(right)) => {
+            compare_by(call, truth_table, left, right, |&float| float)
+        }
+        (Values::Date(left), Values::Date(right)) => {
+            compare_by(call, truth_table, left, right, |date| {
+                i32::from(date.year()) << 16 | i32::from(date.month()) << 8 | i32::from(date.day())
+            })
+        }
         _ => call.test(|row| match (call.args[0].get(row), call.args[1].get(row)) {
             (Ok(left), Ok(right)) => left.compare(right).is_some_and(holds),
             _ => false,
         }),
     }
+}
+
+/// Hot loop: it has no branch, and compiles to vector instructions.
+#[inline(always)]
+fn compare_by<'a, T, K: PartialOrd>(
+    call: &Call<'a>,
+    [if_less, if_equal, if_greater]: [bool; 3],
+    left: &[T],
+    right: &[T],
+    key: impl Fn(&T) -> K,
+) -> Column<'a> {
+    let truths = call.arena.alloc_slice_fill_copy(call.rows, false);
+    vectorized!(|_isa| {
+        let [if_less, if_equal, if_greater] = [if_less, if_equal, if_greater];
+        for (truth, (left, right)) in truths.iter_mut().zip(left.iter().zip(right)) {
+            let left = key(left);
+            let right = key(right);
+            *truth =
+                (left < right) & if_less | (left == right) & if_equal | (left > right) & if_greater;
+        }
+    });
+    call.with_argument_gaps(Values::Bool(truths))
 }

@@ -7,6 +7,7 @@ use mrrun_core::value::{Column, Values};
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
 
+use super::table::TableFinder;
 use super::{Batch, Declared, Format, Kind, Parsed, Parser, Settings, bare_text, trim_blanks};
 
 pub const KIND: Kind = Kind {
@@ -34,6 +35,9 @@ const REACH: usize = WINDOW - 1;
 
 /// Up to this many steps from a record's ends, in all, masks beat splitting the whole record.
 const MOST_NEAR_STEPS: usize = 24;
+
+/// With up to this many bytes of a record for each wanted field, splitting all of it beats masks.
+const SHORT_RECORD_BYTES: usize = 48;
 
 /// Counted from 0.
 #[derive(Clone, Copy)]
@@ -138,7 +142,10 @@ impl Format for Delimited {
     }
 
     fn parser(&self) -> Box<dyn Parser + '_> {
-        Box::new(self)
+        Box::new(Splitter {
+            format: self,
+            tables: TableFinder::default(),
+        })
     }
 }
 
@@ -246,6 +253,12 @@ fn fill_from_end<'a, I: Isa, const COLUMNS: usize>(
 }
 
 impl Delimited {
+    fn is_near(&self) -> bool {
+        let wanted = self.fields.requested.iter();
+        let steps = wanted.map(|position| position.steps().saturating_add(2));
+        steps.fold(0, usize::saturating_add) <= MOST_NEAR_STEPS
+    }
+
     /// Fills all columns as far as the ends of their records allow. Two at one end share their
     /// masks.
     fn fill_near<'a>(
@@ -322,11 +335,7 @@ impl Delimited {
             .map(|_| arena.alloc_slice_fill_copy(records.len(), &[][..]))
             .collect();
         let unsettled = arena.alloc_slice_fill_copy(records.len(), false);
-        let steps = wanted
-            .iter()
-            .map(|position| position.steps().saturating_add(2));
-        let is_near = steps.fold(0, usize::saturating_add) <= MOST_NEAR_STEPS;
-        if is_near
+        if self.is_near()
             && self
                 .delimiter
                 .as_ref()
@@ -378,10 +387,93 @@ impl Delimited {
     }
 }
 
-impl Parser for &Delimited {
+struct Splitter<'f> {
+    format: &'f Delimited,
+    tables: TableFinder,
+}
+
+impl Parser for Splitter<'_> {
     fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
-        Ok(Parsed::one_row_each(vectorized!(
-            |isa| self.split(isa, batch)
-        )))
+        let columns = match self.split_as_table(batch) {
+            Some(columns) => columns,
+            None => vectorized!(|isa| self.format.split(isa, batch)),
+        };
+        Ok(Parsed::one_row_each(columns))
     }
+}
+
+impl Splitter<'_> {
+    /// `None` unless all records have the same number of fields, and this way is the faster.
+    fn split_as_table<'a>(&mut self, batch: &Batch<'a>) -> Option<Vec<Column<'a>>> {
+        let format = self.format;
+        let wanted = &format.fields.requested;
+        let delimiter = match format.delimiter.as_ref().map(String::as_bytes) {
+            None => None,
+            Some(&[byte]) if !matches!(byte, b'\n' | b'\r') => Some(byte),
+            Some(_) => return None,
+        };
+        let text = batch.span();
+        let are_short = text.len() <= SHORT_RECORD_BYTES * wanted.len() * batch.records.len();
+        if (format.is_near() && !are_short) || !self.tables.is_due() {
+            return None;
+        }
+        let line_breaks = vectorized!(|isa| scan_table(isa, delimiter, text, &mut self.tables))?;
+        let table = self.tables.table(batch)?;
+        // A record of several lines has line breaks that separate nothing.
+        if line_breaks != table.line_breaks() {
+            return None;
+        }
+        // An empty record would pass for one word.
+        if delimiter.is_none() && table.cells == 1 {
+            return None;
+        }
+        let column = |(position, &absent): (&FieldPosition, _)| {
+            let index = position.index(table.cells);
+            if index >= table.cells {
+                return batch.gap_column(absent);
+            }
+            let fields = if format.trim && delimiter.is_some() {
+                table.column(index, b' ', trim_blanks, batch.arena)
+            } else {
+                table.column(index, 0, |field| field, batch.arena)
+            };
+            Column::of(fields, batch.arena)
+        };
+        Some(wanted.iter().zip(batch.absent).map(column).collect())
+    }
+}
+
+/// Returns how many line breaks there are. With no delimiter, `None` unless each blank stands alone
+/// between two words.
+#[inline(always)]
+fn scan_table(
+    isa: impl Isa,
+    delimiter: Option<u8>,
+    text: &[u8],
+    tables: &mut TableFinder,
+) -> Option<usize> {
+    let mut line_breaks = 0;
+    let mut loose_blanks = 0;
+    let mut after_separator = 1;
+    let mut after_blank = 0;
+    tables.scan(
+        isa,
+        text,
+        #[inline(always)]
+        |window| {
+            let breaks = window.line_breaks();
+            line_breaks += breaks.count_ones() as usize;
+            if let Some(delimiter) = delimiter {
+                return breaks | window.equal(delimiter);
+            }
+            let blanks = blanks(window);
+            let separators = breaks | blanks;
+            loose_blanks |= blanks & (separators << 1 | after_separator);
+            loose_blanks |= (breaks | !window.valid) & (blanks << 1 | after_blank);
+            after_separator = separators >> 63;
+            after_blank = blanks >> 63;
+            separators
+        },
+    );
+    (loose_blanks == 0).then_some(line_breaks)
 }

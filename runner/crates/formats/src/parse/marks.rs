@@ -1,6 +1,6 @@
 //! Bit masks over text, for parsers that hop from one telling byte to the next.
 
-use mrrun_core::simd::{Isa, WINDOW, Window};
+use mrrun_core::simd::{Bits, Isa, WINDOW, Window};
 
 use super::Batch;
 
@@ -58,11 +58,20 @@ pub fn closing_quote(text: &[u8], stops: Marks, mut at: usize) -> Option<usize> 
 /// The bytes from each opening quote to just before its closing one. `open` is all ones or none,
 /// and carries the state from window to window.
 #[inline(always)]
-pub fn between_quotes(quotes: u64, open: &mut u64) -> u64 {
-    let inside = [1, 2, 4, 8, 16, 32]
-        .iter()
-        .fold(quotes, |mask, shift| mask ^ mask << shift)
-        ^ *open;
+pub fn between_quotes(isa: impl Isa, quotes: u64, open: &mut u64) -> u64 {
+    let inside = isa.running_parity(quotes) ^ *open;
     *open = (inside as i64 >> 63) as u64;
     inside
+}
+
+/// The bytes that follow an escape which is not itself escaped. `is_open` carries from window to
+/// window whether the text so far ends with such an escape.
+#[inline(always)]
+pub fn escaped_bytes(window: Window<impl Isa>, escape: u8, is_open: &mut bool) -> u64 {
+    let mut escaped = u128::from(*is_open);
+    for place in Bits(window.equal(escape)) {
+        escaped |= (!escaped & 1 << place) << 1;
+    }
+    *is_open = escaped >> window.valid.count_ones() & 1 == 1;
+    escaped as u64
 }

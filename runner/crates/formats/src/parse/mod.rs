@@ -18,6 +18,7 @@ mod regex;
 mod rows;
 mod stamps;
 mod syslog;
+mod table;
 mod w3c;
 
 use std::any::Any;
@@ -30,7 +31,7 @@ use jiff::tz::TimeZone;
 use mrrun_core::config::{Key, Section, Shape, TEXTS, did_you_mean, key};
 use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
-use mrrun_core::value::{Gap, Type};
+use mrrun_core::value::{Column, Gap, Type};
 use mrrun_expr::syntax::FieldPath;
 use mrrun_expr::{Signature, TextCoercion};
 
@@ -194,6 +195,15 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// A column of text that has this gap for every record.
+    fn gap_column(&self, gap: Gap<'a>) -> Column<'a> {
+        let rows = self.records.len();
+        Column {
+            gaps: Some(self.arena.alloc_slice_fill_copy(rows, Some(gap))),
+            ..Column::nulls(&Type::Text, rows, self.arena)
+        }
+    }
+
     /// The text from the start of the first record to the end of the last.
     #[inline]
     pub fn span(&self) -> &'a [u8] {

@@ -35,7 +35,7 @@ impl NullTexts {
         self.0.iter().any(|null| same_bytes(null, text))
     }
 
-    fn apply<'a>(&self, column: &mut Column<'a>, arena: &'a Bump) {
+    pub fn apply<'a>(&self, column: &mut Column<'a>, arena: &'a Bump) {
         let texts = match column.values {
             Values::Text(texts) => Some(texts),
             _ => None,

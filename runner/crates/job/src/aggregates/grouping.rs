@@ -129,10 +129,7 @@ impl Grouping {
                 stream: FIRST_SORTED_STREAM + self.sorted_streams.len(),
                 needs,
                 by: key[0].node,
-                descending: matches!(
-                    key[0].encoding,
-                    SlotEncoding::Descending | SlotEncoding::RawDescending
-                ),
+                descending: key[0].is_descending(),
             });
         }
         let needs = Some(needs);

@@ -62,6 +62,28 @@ impl CellOp {
         Some(select_unpredictable(new_wins | has_more_decimals, new, old))
     }
 
+    /// As `combine`, for a wide cell that has at least the number's decimals. `None` otherwise, and
+    /// if a sum overflows.
+    #[inline(always)]
+    pub fn combine_wide(self, cell: &mut [u64; WIDE_WORDS], units: i64, scale: u8) -> Option<()> {
+        let old = read(cell)?;
+        let factor = power_of_ten(old.scale.checked_sub(scale)?)?;
+        let aligned = i128::from(units) * i128::from(factor);
+        let new_wins = match self {
+            // With at most 38 and 37 digits, the two add up within 128 bits.
+            Self::Count | Self::Sum => {
+                return write(cell, Decimal::new(old.units + aligned, old.scale.into())?);
+            }
+            Self::Min => aligned < old.units,
+            Self::Max => aligned > old.units,
+        };
+        if new_wins {
+            let units = units.into();
+            write(cell, Decimal { units, scale })?;
+        }
+        Some(())
+    }
+
     /// `None` if a sum overflows.
     #[inline]
     pub fn combine(self, old: Option<Decimal>, new: Decimal) -> Option<Decimal> {
@@ -94,8 +116,16 @@ pub fn try_narrow(number: Decimal) -> Option<i64> {
 /// `None` if it does not fit 64 bits.
 #[inline(always)]
 pub fn power_of_ten(exponent: u8) -> Option<i64> {
-    const MAX_EXPONENT: u8 = i64::MAX.ilog10() as u8;
-    (exponent <= MAX_EXPONENT).then(|| Decimal::power_of_ten(exponent) as i64)
+    static POWERS: [i64; 1 + i64::MAX.ilog10() as usize] = {
+        let mut powers = [1; _];
+        let mut exponent = 1;
+        while exponent < powers.len() {
+            powers[exponent] = 10 * powers[exponent - 1];
+            exponent += 1;
+        }
+        powers
+    };
+    POWERS.get(usize::from(exponent)).copied()
 }
 
 pub fn are_narrow(units: &[i64]) -> bool {
@@ -171,7 +201,7 @@ pub fn read(cell: &[u64]) -> Option<Decimal> {
 }
 
 /// `None`, with the cell unchanged, if the number does not fit.
-#[inline]
+#[inline(always)]
 pub fn write(cell: &mut [u64], number: Decimal) -> Option<()> {
     let Decimal { units, scale } = number;
     match cell {

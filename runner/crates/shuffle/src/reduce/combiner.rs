@@ -6,19 +6,22 @@ use mrrun_core::value::{Column, Type};
 use mrrun_expr::Frame;
 
 use super::cell::{self, WIDE_WORDS};
-use super::summary::{LeadingRows, SummaryBatch, SummaryTable};
+use super::summary::{LeadingRows, SummaryBatch, SummaryTable, leaders};
 use super::table::GroupTable;
 use super::top_k::TopKTable;
 use super::{CellOp, Exchange, Keep, Record, RecordArena, Slot, Stream, WORD_BYTES, encode};
 
-/// The most that a record's header and padding add to its key and payload.
-const OVERHEAD_WORDS: usize = 4;
+/// The most that a record's header and padding add to its key and payload, or a group's state to
+/// its key.
+const OVERHEAD_WORDS: usize = 5;
 
 /// One stream's share of a batch.
 pub struct EncodedBatch<'a> {
     keys: &'a [&'a [u8]],
     /// One for each key, or none in a stream of cells.
     payloads: &'a [&'a [u8]],
+    /// One for each key in a stream that has a leading slot, and else none.
+    scores: &'a [u64],
     /// In a stream of cells, the values for each cell.
     cells: Vec<(CellOp, Column<'a>)>,
 }
@@ -63,8 +66,13 @@ pub fn encode_slots<'a>(slots: &[Slot], frame: &'a Frame<'a>) -> Result<&'a [&'a
     Ok(encode(slots, &columns, frame.rows, frame.arena))
 }
 
+fn scores<'a>(slot: &Slot, frame: &'a Frame<'a>) -> Result<&'a [u64]> {
+    let column = frame.eval(slot.node)?;
+    Ok(leaders::scores(&column, slot.is_descending(), frame.arena))
+}
+
 impl<'a> EncodedBatch<'a> {
-    pub fn new(stream: &Stream, mut frame: &'a Frame<'a>) -> Result<Self> {
+    pub fn new(exchange: &Exchange, stream: &Stream, mut frame: &'a Frame<'a>) -> Result<Self> {
         if let Some(needed) = stream.needs
             && let Some(gaps) = frame.eval(needed)?.gaps
         {
@@ -78,9 +86,14 @@ impl<'a> EncodedBatch<'a> {
         for &(op, node) in stream.cells() {
             cells.push((op, frame.eval(node)?));
         }
+        let scores = match stream.leading_slot(exchange) {
+            Some(slot) => scores(slot, frame)?,
+            None => &[],
+        };
         Ok(Self {
             keys: encode_slots(&stream.key, frame)?,
             payloads,
+            scores,
             cells,
         })
     }
@@ -91,6 +104,7 @@ impl<'a> EncodedBatch<'a> {
         Ok(Self {
             keys: encode_slots(&stream.key, frame)?,
             payloads: &[],
+            scores: &[],
             cells: stream.cells().iter().map(|&(op, _)| (op, nulls)).collect(),
         })
     }
@@ -108,6 +122,7 @@ impl<'a> EncodedBatch<'a> {
         Self {
             keys,
             payloads: &[],
+            scores: &[],
             cells: cells.collect(),
         }
     }
@@ -136,7 +151,8 @@ impl<'a> EncodedBatch<'a> {
             .collect();
         Self {
             keys: &self.keys[rows.clone()],
-            payloads: self.payloads.get(rows).unwrap_or_default(),
+            payloads: self.payloads.get(rows.clone()).unwrap_or_default(),
+            scores: self.scores.get(rows).unwrap_or_default(),
             cells,
         }
     }
@@ -223,6 +239,28 @@ impl Combiner {
         }
     }
 
+    /// In an exchange that keeps each group's first rows, drops those that surely come too late.
+    /// That spares encoding them.
+    pub fn contenders<'a>(
+        &self,
+        exchange: &Exchange,
+        frame: &'a Frame<'a>,
+    ) -> Result<&'a Frame<'a>> {
+        let (StreamIndex::TopK(table), Some(slot)) =
+            (&self.indexes[0], exchange.streams[0].leading_slot(exchange))
+        else {
+            return Ok(frame);
+        };
+        let groups = encode_slots(&exchange.group, frame)?;
+        let words = self.record_arena.words();
+        let rows = table.contenders(words, groups, scores(slot, frame)?, frame.arena);
+        Ok(if rows.len() < frame.rows {
+            frame.select(rows)
+        } else {
+            frame
+        })
+    }
+
     /// As `add`, for a stream of summaries.
     pub fn summarize(
         &mut self,
@@ -265,7 +303,8 @@ impl Combiner {
             StreamIndex::TopK(table) => {
                 let groups = arena
                     .alloc_slice_fill_iter(batch.keys.iter().map(|key| exchange.group_of(key)));
-                table.add(&mut appender, groups, records, arena)?;
+                let scores = batch.scores.iter().copied().chain(std::iter::repeat(0));
+                table.add(&mut appender, groups, records.zip(scores), arena)?;
             }
             StreamIndex::Groups(table) => {
                 table.add(&mut appender, batch.keys, &batch.cells, arena)?

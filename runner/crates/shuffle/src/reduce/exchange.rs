@@ -50,6 +50,14 @@ impl Stream {
         }
     }
 
+    /// In a stream that keeps each group's first rows: the slot that they go by first, if any.
+    pub fn leading_slot(&self, exchange: &Exchange) -> Option<&Slot> {
+        match self.keep {
+            Keep::First(..) => self.key.get(exchange.group.len()),
+            Keep::All(_) | Keep::Cells(_) | Keep::Summaries(_) => None,
+        }
+    }
+
     #[inline]
     pub fn payload(&self) -> &[Slot] {
         match &self.keep {

@@ -3,11 +3,11 @@
 use std::hint::select_unpredictable;
 
 use mrrun_core::error::Result;
-use mrrun_core::simd::{Bits, Isa, prefetch, same_bytes, starts_with, vectorized};
+use mrrun_core::simd::{Bits, Isa, prefetch, vectorized};
 
-use super::hashing::{KeyDigest, KeyHasher, SHORT_KEY_BYTES};
+use super::Pages;
+use super::hashing::{KeyHasher, has_key, with_pieces};
 use super::record::{Appender, WORD_BYTES, payload_distance};
-use super::{Pages, Record};
 
 /// The size of a new table.
 const FIRST_BITS: u32 = 9;
@@ -132,14 +132,14 @@ impl KeyIndex {
             );
             let lines: &mut [Line] = bytemuck::cast_slice_mut(&mut self.lines);
             let shift = u32::BITS - self.bits;
-            vectorized!(|isa| for (row, digest) in pass.missed(misses) {
+            vectorized!(|isa| for (row, hash) in pass.missed(misses) {
                 let key = keys[row];
-                let offset = match probe(isa, lines, shift, appender.words, digest, key) {
+                let offset = match probe(isa, lines, shift, appender.words, hash, key) {
                     Ok(offset) => offset,
                     Err((line, slot)) => {
                         let offset = appender.append_key(key, payload_bytes(start + row));
                         let [hashes, offsets] = &mut lines[line];
-                        hashes[slot % LINE_SLOTS] = digest.hash;
+                        hashes[slot % LINE_SLOTS] = hash;
                         offsets[slot % LINE_SLOTS] = offset as u32;
                         offset
                     }
@@ -157,8 +157,8 @@ impl KeyIndex {
         let lines = bytemuck::cast_slice(&self.lines);
         for (keys, payloads) in keys.chunks(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
             let misses = self.find_near(&mut pass, words, keys, ASSUMED_PAYLOAD_BYTES, payloads);
-            vectorized!(|isa| for (row, digest) in pass.missed(misses) {
-                let found = probe(isa, lines, u32::BITS - self.bits, words, digest, keys[row]);
+            vectorized!(|isa| for (row, hash) in pass.missed(misses) {
+                let found = probe(isa, lines, u32::BITS - self.bits, words, hash, keys[row]);
                 payloads[row] = found.map_or(0, |offset| payload_start(offset, keys[row]));
             });
         }
@@ -173,24 +173,48 @@ impl KeyIndex {
         payload: usize,
         payloads: &mut [u32],
     ) -> usize {
-        if self.keys < CACHED_KEYS {
-            vectorized!(|isa| self.run_passes::<true, 1>(isa, pass, words, keys, payload, payloads))
-        } else if self.keys < CROWDED_LINE_KEYS << self.bits {
-            vectorized!(|isa| self.run_passes::<false, 1>(isa, pass, words, keys, payload, payloads))
+        with_pieces!(keys, PIECES => if self.keys < CACHED_KEYS {
+            vectorized!(|isa| self.run_one_pass::<PIECES>(isa, pass, words, keys, payloads))
         } else {
-            vectorized!(|isa| self.run_passes::<false, 2>(isa, pass, words, keys, payload, payloads))
-        }
+            vectorized!(|isa| self.run_passes::<PIECES>(isa, pass, words, keys, payload, payloads))
+        })
     }
 
-    /// Tries `NEAR` lines for each key.
-    ///
-    /// Hot loops: whether a key is found cannot be predicted, so no pass branches on that. Each
+    /// Hot loop: whether a key is found cannot be predicted, so it does not branch on that. Each
     /// `%` is there to spare a bounds check.
     #[inline(always)]
-    fn run_passes<const IS_CACHED: bool, const NEAR: usize>(
+    fn run_one_pass<const PIECES: usize>(
         &self,
         isa: impl Isa,
-        Pass { digests, missed }: &mut Pass,
+        Pass { hashes, missed }: &mut Pass,
+        words: &[u64],
+        keys: &[&[u8]],
+        payloads: &mut [u32],
+    ) -> usize {
+        let lines: &[Line] = bytemuck::cast_slice(&self.lines);
+        let shift = u32::BITS - self.bits;
+        let hasher = self.hasher.clone();
+        let mut misses = 0;
+        for (row, ((&key, payload), noted)) in keys.iter().zip(payloads).zip(hashes).enumerate() {
+            let hash = hasher.hash::<PIECES>(key);
+            let [hashes, offsets] = &lines[(hash >> shift) as usize];
+            let slot = isa.equal_numbers(hashes, hash).trailing_zeros() as usize;
+            let record = offsets[slot % LINE_SLOTS] as usize;
+            let is_found = has_key::<PIECES>(words, record, key);
+            *payload = payload_start(record, key);
+            *noted = hash;
+            missed[misses % PASS_KEYS] = row as u8;
+            misses += usize::from(!is_found);
+        }
+        misses
+    }
+
+    /// As `run_one_pass`, for a table that is not in the cache.
+    #[inline(always)]
+    fn run_passes<const PIECES: usize>(
+        &self,
+        isa: impl Isa,
+        Pass { hashes, missed }: &mut Pass,
         words: &[u64],
         keys: &[&[u8]],
         payload_bytes: usize,
@@ -199,50 +223,47 @@ impl KeyIndex {
         let lines: &[Line] = bytemuck::cast_slice(&self.lines);
         let shift = u32::BITS - self.bits;
         let last = lines.len() - 1;
-        let digests = &mut digests[..keys.len()];
         let hasher = self.hasher.clone();
+        let is_crowded = self.keys >= CROWDED_LINE_KEYS << self.bits;
         // Hashes each key, and prefetches its lines.
-        for (digest, key) in digests.iter_mut().zip(keys) {
-            *digest = hasher.digest(key);
-            if !IS_CACHED {
-                for step in 0..NEAR {
-                    prefetch(lines, (digest.hash >> shift) as usize + step);
-                }
+        for (hash, key) in hashes.iter_mut().zip(keys) {
+            *hash = hasher.hash::<PIECES>(key);
+            prefetch(lines, (*hash >> shift) as usize);
+            if is_crowded {
+                prefetch(lines, (*hash >> shift) as usize + 1);
             }
         }
 
         // Finds a record with the same hash, or else offset 0, and prefetches both of its ends.
-        let other_bytes = WORD_BYTES + (WORD_BYTES - 1) + payload_bytes;
-        for (digest, offset) in digests.iter().zip(&mut *payloads) {
-            let home = (digest.hash >> shift) as usize;
-            *offset = (0..NEAR).fold(0, |found, step| {
-                let [hashes, offsets] = &lines[(home + step) & last];
-                let equal = isa.equal_numbers(hashes, digest.hash);
-                select_unpredictable(
-                    equal != 0,
-                    offsets[equal.trailing_zeros() as usize % LINE_SLOTS],
-                    found,
-                )
-            });
-            if !IS_CACHED {
-                prefetch(words, *offset as usize);
-                let record_bytes = digest.length.max(SHORT_KEY_BYTES as u32) as usize + other_bytes;
-                prefetch(words, *offset as usize + record_bytes / WORD_BYTES - 1);
+        let payload_words = payload_bytes.div_ceil(WORD_BYTES);
+        for ((&hash, offset), key) in hashes.iter().zip(&mut *payloads).zip(keys) {
+            let offset_in = |[hashes, offsets]: &Line, otherwise: u32| {
+                let equal = isa.equal_numbers(hashes, hash);
+                let slot = equal.trailing_zeros() as usize % LINE_SLOTS;
+                select_unpredictable(equal != 0, offsets[slot], otherwise)
+            };
+            let mut line = (hash >> shift) as usize & last;
+            let mut record = offset_in(&lines[line], 0);
+            if is_crowded {
+                line = (line + 1) & last;
+                record = offset_in(&lines[line], record);
             }
-            let may_go_on = lines[(home + NEAR - 1) & last][0][LINE_SLOTS - 1] != 0;
-            prefetch(lines, home + NEAR * usize::from(may_go_on));
+            *offset = record;
+            prefetch(words, record as usize);
+            prefetch(
+                words,
+                payload_start(record as usize, key) as usize + payload_words - 1,
+            );
+            let may_go_on = lines[line][0][LINE_SLOTS - 1] != 0;
+            prefetch(lines, line + usize::from(may_go_on));
         }
 
         // Compares the keys, and moves each offset past the header and the key, to the payload.
         let mut misses = 0;
-        for (row, (digest, offset)) in digests.iter().zip(&mut *payloads).enumerate() {
+        for (row, (&key, offset)) in keys.iter().zip(payloads).enumerate() {
             let record = *offset as usize;
-            let mut is_found = digest.matches(words, record);
-            *offset += 3;
-            if digest.length > SHORT_KEY_BYTES as u32 {
-                is_found &= starts_with(bytemuck::cast_slice(&words[record + 1..]), keys[row]);
-                *offset += digest.length.div_ceil(8) - 2;
-            }
+            let is_found = has_key::<PIECES>(words, record, key);
+            *offset = payload_start(record, key);
             missed[misses % PASS_KEYS] = row as u8;
             misses += usize::from(!is_found);
         }
@@ -257,17 +278,15 @@ fn probe(
     lines: &[Line],
     shift: u32,
     words: &[u64],
-    digest: &KeyDigest,
+    hash: u32,
     key: &[u8],
 ) -> Result<usize, (usize, usize)> {
-    let mut line = (digest.hash >> shift) as usize;
+    let mut line = (hash >> shift) as usize;
     loop {
         let [hashes, offsets] = &lines[line];
-        for slot in Bits(isa.equal_numbers(hashes, digest.hash).into()) {
+        for slot in Bits(isa.equal_numbers(hashes, hash).into()) {
             let offset = offsets[slot % LINE_SLOTS] as usize;
-            if digest.matches(words, offset)
-                && (key.len() <= SHORT_KEY_BYTES || same_bytes(Record::key_at(words, offset), key))
-            {
+            if has_key::<1>(words, offset, key) {
                 return Ok(offset);
             }
         }
@@ -285,7 +304,7 @@ fn payload_start(record: usize, key: &[u8]) -> u32 {
 
 /// What one pass leaves for the next.
 struct Pass {
-    digests: [KeyDigest; PASS_KEYS],
+    hashes: [u32; PASS_KEYS],
     /// The rows whose keys were not found, at the front.
     missed: [u8; PASS_KEYS],
 }
@@ -293,7 +312,7 @@ struct Pass {
 impl Default for Pass {
     fn default() -> Self {
         Self {
-            digests: [KeyDigest::default(); PASS_KEYS],
+            hashes: [0; PASS_KEYS],
             missed: [0; PASS_KEYS],
         }
     }
@@ -301,9 +320,9 @@ impl Default for Pass {
 
 impl Pass {
     #[inline(always)]
-    fn missed(&self, count: usize) -> impl Iterator<Item = (usize, &KeyDigest)> {
+    fn missed(&self, count: usize) -> impl Iterator<Item = (usize, u32)> {
         self.missed[..count]
             .iter()
-            .map(|&row| (usize::from(row), &self.digests[usize::from(row)]))
+            .map(|&row| (usize::from(row), self.hashes[usize::from(row)]))
     }
 }

@@ -100,8 +100,8 @@ fn combine(
     cell_words: usize,
 ) -> Vec<usize> {
     let has_fast_loop = match column.values {
-        Values::Fixed(units, _) => cell_words == 1 && cell::are_narrow(units),
-        _ => cell_words == 1,
+        Values::Fixed(units, _) => cell_words > 1 || cell::are_narrow(units),
+        _ => true,
     };
     let mut left_over = Vec::new();
     let mut row = 0;
@@ -122,6 +122,7 @@ fn combine(
             let payloads = &payloads[row..next_gap];
             // One copy of the loop for each operation.
             row += match op {
+                _ if cell_words > 1 => combine_wide(values, payloads, words, op),
                 CellOp::Count | CellOp::Sum => {
                     combine_narrow(values, payloads, words, || CellOp::Sum)
                 }
@@ -159,6 +160,29 @@ fn combine_narrow(
         Values::Decimal(numbers) => combine_each(numbers, payloads, words, |old, &number| {
             op().combine_mixed(old, cell::try_narrow(number)?)
         }),
+        _ => unreachable!("cells hold numbers"),
+    }
+}
+
+/// As `combine_narrow`, for wide cells.
+#[inline(never)]
+fn combine_wide(values: Values, payloads: &[u32], words: &mut [u64], op: CellOp) -> usize {
+    let mut combine = |payload: u32, units: i64, scale: u8| {
+        op.combine_wide(words[payload as usize..].first_chunk_mut()?, units, scale)
+    };
+    match values {
+        Values::Fixed(units, scale) => {
+            let rows = units.iter().zip(payloads);
+            rows.map_while(|(&units, &payload)| combine(payload, units, scale))
+                .count()
+        }
+        Values::Decimal(numbers) => {
+            let rows = numbers.iter().zip(payloads);
+            rows.map_while(|(number, &payload)| {
+                combine(payload, number.units.try_into().ok()?, number.scale)
+            })
+            .count()
+        }
         _ => unreachable!("cells hold numbers"),
     }
 }

@@ -1,13 +1,16 @@
 //! Keeps only the first few records of each group, for `top`, `limit`, `first` and their kin.
 
+use std::cmp::Ordering;
+
 use bumpalo::Bump;
 use mrrun_core::error::Result;
-use mrrun_core::simd::{is_less_from, sixteen_from};
+use mrrun_core::simd::{is_less_from, prefetch, sixteen_from};
 use smallvec::SmallVec;
 
 use super::Record;
 use super::index::KeyIndex;
 use super::record::{Appender, WORD_BYTES, payload_distance};
+use super::summary::leaders::TOLERANCE;
 
 /// Records larger than this many words are too rare to reuse.
 const MAX_REUSED_WORDS: usize = 4096;
@@ -15,7 +18,7 @@ const MAX_REUSED_WORDS: usize = 4096;
 /// A group gathers up to twice its limit of records, and then drops the later half.
 ///
 /// Each group has a discarded record in the arena, so that the index can find it. Its payload is
-/// a `GroupState`.
+/// a `GroupState`, and the score of the record to beat.
 pub struct TopKTable {
     /// At least 1.
     limit: usize,
@@ -27,10 +30,24 @@ pub struct TopKTable {
     free_list: FreeList,
 }
 
-type List = SmallVec<[u32; 4]>;
+type List = SmallVec<[Listed; 4]>;
 
-/// What a listed record takes: its offset, the one that may join it, and the list's slack.
-const LISTED_BYTES: usize = 3 * size_of::<u32>();
+const STATE_BYTES: usize = 2 * WORD_BYTES;
+/// What a listed record takes: its entry, the one that may join it, and the list's slack.
+const LISTED_BYTES: usize = 3 * size_of::<Listed>();
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Listed {
+    score: u64,
+    offset: u32,
+}
+
+/// The order of two records, if their scores settle it.
+#[inline(always)]
+fn by_score(a: u64, b: u64) -> Option<Ordering> {
+    (a.abs_diff(b) > TOLERANCE).then(|| b.cmp(&a))
+}
 
 /// One word, which is 0 for a new group.
 #[derive(Clone, Copy)]
@@ -99,33 +116,69 @@ impl TopKTable {
         self.index.peak_bytes(more_records) + lists + LISTED_BYTES * self.listed
     }
 
-    /// Each of `groups` is the start of that record's key.
+    /// The rows that may be kept, for all that their scores tell.
+    pub fn contenders<'a>(
+        &self,
+        words: &[u64],
+        groups: &[&[u8]],
+        scores: &[u64],
+        arena: &'a Bump,
+    ) -> &'a [u32] {
+        let rows = arena.alloc_slice_fill_copy(groups.len(), 0);
+        self.index.find(words, groups, rows);
+        let mut count = 0;
+        for (row, &score) in scores.iter().enumerate() {
+            let state = rows[row] as usize;
+            let to_beat = if state == 0 { 0 } else { words[state + 1] };
+            rows[count] = row as u32;
+            count += usize::from(score >= to_beat.saturating_sub(TOLERANCE));
+        }
+        &rows[..count]
+    }
+
+    /// Each of `groups` is the start of that record's key. The earlier a record comes in its group,
+    /// the higher is its score, as for leaders.
     pub fn add<'a>(
         &mut self,
         appender: &mut Appender,
         groups: &[&[u8]],
-        records: impl Iterator<Item = Record<'a>>,
+        records: impl Iterator<Item = (Record<'a>, u64)>,
         arena: &Bump,
     ) -> Result<()> {
         let states = arena.alloc_slice_fill_copy(groups.len(), 0);
         self.index
-            .find_or_insert(appender, groups, |_| WORD_BYTES, states)?;
-        for ((record, group), &mut state) in records.zip(groups).zip(states) {
-            let to_beat = GroupState::from_word(appender.words[state as usize]).to_beat as usize;
-            if to_beat == 0
-                || is_less_from(
-                    record.key,
-                    Record::key_at(appender.words, to_beat),
-                    group.len(),
-                )
-            {
-                self.keep(appender, state as usize, group, record);
+            .find_or_insert(appender, groups, |_| STATE_BYTES, states)?;
+        for &state in &*states {
+            let list_number = GroupState::from_word(appender.words[state as usize]).list_number;
+            prefetch(&self.lists, (list_number as usize).wrapping_sub(1));
+        }
+        for (((record, score), group), &mut state) in records.zip(groups).zip(states) {
+            let state = state as usize;
+            let to_beat = GroupState::from_word(appender.words[state]).to_beat as usize;
+            let is_kept = to_beat == 0
+                || match by_score(score, appender.words[state + 1]) {
+                    Some(order) => order.is_lt(),
+                    None => is_less_from(
+                        record.key,
+                        Record::key_at(appender.words, to_beat),
+                        group.len(),
+                    ),
+                };
+            if is_kept {
+                self.keep(appender, state, group, record, score);
             }
         }
         Ok(())
     }
 
-    fn keep(&mut self, appender: &mut Appender, state_offset: usize, group: &[u8], record: Record) {
+    fn keep(
+        &mut self,
+        appender: &mut Appender,
+        state_offset: usize,
+        group: &[u8],
+        record: Record,
+        score: u64,
+    ) {
         if appender.words[state_offset] == 0 {
             appender.discard(state_offset - payload_distance(group.len()));
         }
@@ -136,6 +189,7 @@ impl TopKTable {
             }
             state.to_beat = self.free_list.fill_or_append(appender, record);
             appender.words[state_offset] = state.to_word();
+            appender.words[state_offset + 1] = score;
             return;
         }
         if state.list_number == 0 {
@@ -143,18 +197,21 @@ impl TopKTable {
             state.list_number = self.lists.len() as u32;
         }
         let list = &mut self.lists[state.list_number as usize - 1];
-        list.push(self.free_list.fill_or_append(appender, record));
+        let offset = self.free_list.fill_or_append(appender, record);
+        list.push(Listed { score, offset });
         self.listed += usize::from(state.to_beat == 0);
         if list.len() / 2 == self.limit {
-            let key = |&offset: &u32| Record::key_at(appender.words, offset as usize);
-            let start = |offset: &u32| sixteen_from(key(offset), group.len());
-            let order = |a: &u32, b: &u32| start(a).cmp(&start(b)).then_with(|| key(a).cmp(key(b)));
-            // In the order of the arena, the records are read faster.
-            list.sort_unstable();
-            let (_, last_kept, _) = list.select_nth_unstable_by(self.limit - 1, order);
-            state.to_beat = *last_kept;
-            for offset in list.drain(self.limit..) {
-                self.free_list.discard(appender, offset);
+            let key = |listed: &Listed| Record::key_at(appender.words, listed.offset as usize);
+            let start = |listed: &Listed| sixteen_from(key(listed), group.len());
+            let by_key =
+                |a: &Listed, b: &Listed| start(a).cmp(&start(b)).then_with(|| key(a).cmp(key(b)));
+            let order =
+                |a: &Listed, b: &Listed| by_score(a.score, b.score).unwrap_or_else(|| by_key(a, b));
+            let (_, &mut last_kept, _) = list.select_nth_unstable_by(self.limit - 1, order);
+            state.to_beat = last_kept.offset;
+            appender.words[state_offset + 1] = last_kept.score;
+            for listed in list.drain(self.limit..) {
+                self.free_list.discard(appender, listed.offset);
             }
         }
         appender.words[state_offset] = state.to_word();

@@ -20,6 +20,9 @@ const SLICE_ROWS: usize = 4096;
 /// Threads past this many do not make the first judgement of a stream's keys come sooner.
 const MAX_JUDGING_THREADS: usize = 16;
 
+/// After a batch in which most rows were contenders, this many are not searched for them.
+const UNSIFTED_BATCHES: u8 = 7;
+
 pub struct Collector<'r> {
     exchange: &'r Exchange,
     pool: &'r WorkerPool,
@@ -37,6 +40,8 @@ pub struct Collector<'r> {
     /// The memory of an arena that is being moved to the shards.
     joining: usize,
     ordinals: Ordinals,
+    /// How many batches are still to pass without a search for contenders.
+    unsifted_batches: u8,
 }
 
 impl<'r> Collector<'r> {
@@ -53,6 +58,7 @@ impl<'r> Collector<'r> {
             held: 0,
             joining: 0,
             ordinals: Ordinals::default(),
+            unsifted_batches: 0,
         }
     }
 
@@ -76,6 +82,7 @@ impl<'r> Collector<'r> {
         if let Some(ordinal) = self.exchange.ordinal {
             frame.set(ordinal, self.ordinals.next(frame.rows, frame.arena));
         }
+        let frame = self.contenders(frame)?;
         let streams = &self.exchange.streams;
         let mut leading_rows = vec![None; streams.len()];
         let mut has_every_group = false;
@@ -101,9 +108,25 @@ impl<'r> Collector<'r> {
         Ok(())
     }
 
+    /// Leaves out rows that a limit will drop, for as long as that pays.
+    fn contenders<'a>(&mut self, frame: &'a Frame<'a>) -> Result<&'a Frame<'a>> {
+        let Some(combiner) = &self.combiner else {
+            return Ok(frame);
+        };
+        if self.unsifted_batches > 0 {
+            self.unsifted_batches -= 1;
+            return Ok(frame);
+        }
+        let contenders = combiner.contenders(self.exchange, frame)?;
+        if 4 * contenders.rows > 3 * frame.rows {
+            self.unsifted_batches = UNSIFTED_BATCHES;
+        }
+        Ok(contenders)
+    }
+
     /// Returns how many rows the stream took.
     fn add_to_stream<'a>(&mut self, stream: usize, frame: &'a Frame<'a>) -> Result<usize> {
-        let batch = EncodedBatch::new(&self.exchange.streams[stream], frame)?;
+        let batch = EncodedBatch::new(self.exchange, &self.exchange.streams[stream], frame)?;
         for start in (0..batch.rows()).step_by(SLICE_ROWS) {
             let slice = batch.slice(start..batch.rows().min(start + SLICE_ROWS));
             self.add_slice(stream, &slice, frame.arena)?;

@@ -104,12 +104,12 @@ impl<'r> ShardWriter<'r> {
     }
 
     pub fn push(&mut self, batch: &NarrowBatch) {
-        let hasher = self.shards.hasher.clone();
         let count = self.waiting.len() as u64;
-        let shard = |key: &&[u8]| ((u64::from(hasher.digest(key).hash) * count) >> 32) as u32;
-        let shards = &*self
-            .arena
-            .alloc_slice_fill_iter(batch.keys.iter().map(shard));
+        let shards = self.arena.alloc_slice_fill_copy(batch.keys.len(), 0);
+        self.shards.hasher.hash_all(batch.keys, shards);
+        for shard in shards.iter_mut() {
+            *shard = ((u64::from(*shard) * count) >> 32) as u32;
+        }
         let rows = self.arena.alloc_slice_fill_copy(shards.len(), 0);
         let starts =
             super::buckets::scatter(shards.iter().copied().zip(0..), self.waiting.len(), rows);

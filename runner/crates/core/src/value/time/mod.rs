@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{Offset, TimeZone};
 
+use super::digits::are_digits;
 use year_first::Cursor;
 
 const NEEDS_FORMAT: &str = "is not a year-first date or time; say how to read it with a \
@@ -138,13 +139,31 @@ pub fn pair_of_digits(tens: u8, ones: u8) -> Option<i8> {
         .then(|| ((tens - b'0') * 10 + (ones - b'0')) as i8)
 }
 
+const PLAIN_DATE_BYTES: usize = 10;
+
+/// Reads `2016-01-02`, and no other spelling.
+#[inline(always)]
+pub fn plain_date(text: &[u8]) -> Option<Date> {
+    const DASHES: u64 = u64::from_le_bytes(*b"\0\0\0\0\xff\0\0\xff");
+    let &[head @ .., d0, d1]: &[u8; PLAIN_DATE_BYTES] = text.try_into().ok()?;
+    let head = u64::from_le_bytes(head) ^ u64::from_le_bytes(*b"0000-00-");
+    let day = u64::from(u16::from_le_bytes([d0, d1]) ^ u16::from_le_bytes(*b"00"));
+    let digits = head & 0xffff_ffff | (head >> 40) << 32 | day << 48;
+    if head & DASHES != 0 || !are_digits(digits) {
+        return None;
+    }
+    // Each byte in an even place becomes the number of two digits that starts there.
+    let [century, _, year, _, month, _, day, _] = (10 * digits + (digits >> 8)).to_le_bytes();
+    let year = 100 * i16::from(century) + i16::from(year);
+    Date::new(year, month as i8, day as i8).ok()
+}
+
 /// `2016-01-02`, alone or with a time to the second and perhaps a `Z`.
 /// Nearly every row has this spelling, so it is matched in one pattern, with no loop.
 #[inline(always)]
 fn usual_spelling(text: &[u8]) -> Option<Reading> {
-    let (&[c0, c1, y0, y1, b'-', m0, m1, b'-', d0, d1], rest) = text.split_first_chunk()? else {
-        return None;
-    };
+    let (date, rest) = text.split_at_checked(PLAIN_DATE_BYTES)?;
+    let date = plain_date(date)?;
     let (time, offset) = match *rest {
         [] => (Time::midnight(), None),
         [
@@ -169,8 +188,6 @@ fn usual_spelling(text: &[u8]) -> Option<Reading> {
         }
         _ => return None,
     };
-    let year = i16::from(pair_of_digits(c0, c1)?) * 100 + i16::from(pair_of_digits(y0, y1)?);
-    let date = Date::new(year, pair_of_digits(m0, m1)?, pair_of_digits(d0, d1)?).ok()?;
     Some(Reading {
         clock: date.to_datetime(time),
         offset,

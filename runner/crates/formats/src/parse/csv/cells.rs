@@ -4,12 +4,15 @@ use mrrun_core::error::Result;
 use mrrun_core::simd::{Isa, WINDOW, vectorized};
 
 use super::CsvLayout;
-use super::dialect::{Dialect, Flaw, Scanner};
+use super::dialect::{Dialect, Flaw};
 use super::header::NOT_IN_HEADER;
+use super::scanner::Scanner;
 use crate::parse::delimited::FieldPosition;
 use crate::parse::grid::{Grid, NULL};
 use crate::parse::nulls::NullTexts;
+use crate::parse::table::{Table, TableFinder};
 use crate::parse::{Batch, Parsed, Parser};
+use mrrun_core::value::{Column, Gap, Values};
 
 #[derive(Default)]
 pub struct Cells {
@@ -18,6 +21,7 @@ pub struct Cells {
     rows: Vec<Split>,
     /// Used only if the dialect has an escape.
     nulls: NullTexts,
+    tables: TableFinder,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,27 +35,67 @@ struct Split {
 
 impl Parser for Cells {
     fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
+        let context = batch.context;
+        let Some(layout) = context.and_then(|context| context.downcast_ref::<CsvLayout>()) else {
+            return Ok(Grid::new(batch).finish(batch));
+        };
+        if let Some(columns) = self.split_as_table(layout, batch) {
+            return Ok(Parsed::one_row_each(columns));
+        }
         let mut grid = Grid::new(batch);
-        if let Some(layout) = batch
-            .context
-            .and_then(|context| context.downcast_ref::<CsvLayout>())
-        {
-            vectorized!(|isa| self.split(isa, layout, batch, &mut grid));
-            for (column, position) in layout.positions.iter().enumerate() {
-                if matches!(position, FieldPosition::FromStart(NOT_IN_HEADER))
-                    && !crate::folders::is_mark(batch.absent[column])
-                {
-                    grid.column(column).fill(NULL);
-                }
+        vectorized!(|isa| self.split(isa, layout, batch, &mut grid));
+        for (column, &position) in layout.positions.iter().enumerate() {
+            if is_always_null(position, batch.absent[column]) {
+                grid.column(column).fill(NULL);
             }
-            if layout.dialect.escape.is_some() {
-                self.pick_escaped(layout, batch, &mut grid);
-            } else {
-                vectorized!(|_isa| self.pick(layout, batch, &mut grid));
-            }
+        }
+        if layout.dialect.escape.is_some() {
+            self.pick_escaped(layout, batch, &mut grid);
+        } else {
+            vectorized!(|_isa| self.pick(layout, batch, &mut grid));
         }
         Ok(grid.finish(batch))
     }
+}
+
+/// Whether neither the header nor a folder's name has the field.
+fn is_always_null(position: FieldPosition, absent: Gap) -> bool {
+    matches!(position, FieldPosition::FromStart(NOT_IN_HEADER)) && !crate::folders::is_mark(absent)
+}
+
+/// Whether any cell has a doubled quote or an escape. `None` if masks are not enough.
+#[inline(always)]
+fn scan_table(
+    isa: impl Isa,
+    mut scanner: Scanner,
+    text: &[u8],
+    tables: &mut TableFinder,
+) -> Option<bool> {
+    let mut irregular = 0;
+    tables.scan(
+        isa,
+        text,
+        #[inline(always)]
+        |window| {
+            let line_breaks = window.line_breaks();
+            let scanned = scanner.scan(window, line_breaks);
+            irregular |= scanned.irregular;
+            scanned.delimiters | line_breaks & !scanned.inside
+        },
+    );
+    (irregular | scanner.open == 0).then_some(scanner.escapes != 0)
+}
+
+#[inline(never)]
+fn plain_cells<'a>(
+    table: &Table<'_, 'a>,
+    index: usize,
+    dialect: &Dialect,
+    has_escapes: bool,
+    batch: &Batch<'a>,
+) -> &'a [&'a [u8]] {
+    let value = |cell| dialect.value(cell, has_escapes, batch.arena);
+    table.column(index, dialect.lowest_plain(), value, batch.arena)
 }
 
 /// What splitting found of one row.
@@ -82,7 +126,7 @@ fn split_regular(
             starts[count] = row.len() as u32 + 1;
             return (irregular | scanner.open == 0).then_some(RowShape {
                 cells: count,
-                may_double_quotes: scanner.doubled != 0,
+                may_double_quotes: scanner.escapes != 0,
             });
         }
     }
@@ -118,6 +162,52 @@ impl Cells {
         }
     }
 
+    /// `None` unless all rows are regular and have the same number of cells.
+    fn split_as_table<'a>(
+        &mut self,
+        layout: &CsvLayout,
+        batch: &Batch<'a>,
+    ) -> Option<Vec<Column<'a>>> {
+        let dialect = &layout.dialect;
+        let scanner = Scanner::new(dialect)?;
+        if !self.tables.is_due() {
+            return None;
+        }
+        let has_escapes =
+            vectorized!(|isa| scan_table(isa, scanner, batch.span(), &mut self.tables))?;
+        let table = self.tables.table(batch)?;
+        if table.cells > layout.width {
+            return None;
+        }
+        let mut columns = Vec::new();
+        for (&position, &absent) in layout.positions.iter().zip(batch.absent) {
+            let index = position.index(table.cells);
+            if index >= table.cells {
+                let is_null = is_always_null(position, absent);
+                columns.push(batch.gap_column(if is_null { Gap::Null } else { absent }));
+                continue;
+            }
+            if dialect.escape.is_none() {
+                let values = Values::Text(plain_cells(&table, index, dialect, has_escapes, batch));
+                columns.push(Column { values, gaps: None });
+                continue;
+            }
+            // Null is told from its text before escapes are undone.
+            let mut column = Column::of(
+                plain_cells(&table, index, dialect, false, batch),
+                batch.arena,
+            );
+            self.nulls.apply(&mut column, batch.arena);
+            if has_escapes {
+                let unescaped = |cell| dialect.unescaped_value(cell, batch.arena);
+                column.values = Values::Text(table.column(index, u8::MAX, unescaped, batch.arena));
+                column = column.with_placeholders(batch.arena);
+            }
+            columns.push(column);
+        }
+        Some(columns)
+    }
+
     /// As `pick`, for a dialect with an escape.
     fn pick_escaped<'a>(&self, layout: &CsvLayout, batch: &Batch<'a>, grid: &mut Grid<'a>) {
         let dialect = &layout.dialect;
@@ -148,7 +238,7 @@ impl Cells {
         grid: &mut Grid<'a>,
     ) {
         let CsvLayout { dialect, width, .. } = layout;
-        let scanner = dialect.scanner();
+        let scanner = Scanner::new(dialect);
         let mut first = 0;
         self.rows.clear();
         self.rows.resize(batch.records.len(), Split::default());

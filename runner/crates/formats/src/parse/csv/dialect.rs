@@ -1,11 +1,9 @@
-//! The grammar of a row: in full, a cell at a time, and as bit masks for rows that keep to RFC
-//! 4180.
+//! The grammar of a row in full, a cell at a time.
 
 use bumpalo::Bump;
-use mrrun_core::simd::{Isa, Window};
+use mrrun_core::simd::Isa;
 
 use crate::parse::escapes::undoubled;
-use crate::parse::marks::between_quotes;
 use crate::parse::{first_line, trim_blanks};
 
 #[derive(Clone)]
@@ -243,26 +241,6 @@ impl Dialect {
             rest = &rest[self.delimiter.len()..];
         }
     }
-
-    /// `None` if masks cannot find the delimiter.
-    pub fn scanner(&self) -> Option<Scanner> {
-        let &[delimiter] = &self.delimiter[..] else {
-            return None;
-        };
-        if self.escape.is_some() {
-            return None;
-        }
-        let (quote, quoting) = self.quote.map_or((0, 0), |quote| (quote, u64::MAX));
-        Some(Scanner {
-            delimiter,
-            quote,
-            quoting,
-            open: 0,
-            after_text: 0,
-            after_closing: 0,
-            doubled: 0,
-        })
-    }
 }
 
 #[inline(always)]
@@ -284,49 +262,5 @@ fn past_closing_quote(
             return Some(at);
         }
         at += 1;
-    }
-}
-
-/// Follows quotes from the start of a row, by their parity.
-#[derive(Clone, Copy)]
-pub struct Scanner {
-    delimiter: u8,
-    quote: u8,
-    /// No bits if nothing is a quote.
-    quoting: u64,
-    pub open: u64,
-    after_text: u64,
-    after_closing: u64,
-    /// Not zero once a doubled quote is passed.
-    pub doubled: u64,
-}
-
-pub struct Scanned {
-    pub inside: u64,
-    pub delimiters: u64,
-    /// Where a quote touches unquoted text. From the first such place on, parity says nothing.
-    pub irregular: u64,
-}
-
-impl Scanner {
-    /// Every byte of a file passes here twice, so it is all masks and no branch.
-    #[inline(always)]
-    pub fn scan(&mut self, window: Window<impl Isa>, line_breaks: u64) -> Scanned {
-        let (quotes, delimiters) = (
-            window.equal(self.quote) & self.quoting,
-            window.equal(self.delimiter),
-        );
-        let inside = between_quotes(quotes, &mut self.open);
-        let (opening, closing) = (quotes & inside, quotes & !inside);
-        let text = window.valid & !(inside | quotes | delimiters | line_breaks);
-        let after_closing = closing << 1 | self.after_closing;
-        let irregular = opening & (text << 1 | self.after_text) | text & after_closing;
-        self.doubled |= opening & after_closing;
-        (self.after_text, self.after_closing) = (text >> 63, closing >> 63);
-        Scanned {
-            inside,
-            delimiters: delimiters & !inside,
-            irregular,
-        }
     }
 }

@@ -59,11 +59,46 @@ pub struct Landmarks {
     /// What a landmark's first filled cell may say, in order of key.
     labels: Vec<(u64, String)>,
     /// A bit for the hash of each label's key.
-    sieve: Box<[u64; 1 << (SIEVE_BITS - 6)]>,
+    sieve: Box<SieveBits>,
     delimiter: u8,
     quote: u8,
     /// A row that starts with a byte up to this one must be looked at whatever its key.
     highest_odd_start: u8,
+}
+
+type SieveBits = [u64; 1 << (SIEVE_BITS - 6)];
+
+/// Tells most data from landmarks and blank rows by a row's first bytes.
+#[derive(Clone, Copy)]
+pub struct Sieve<'l> {
+    bits: &'l SieveBits,
+    /// The delimiter and the quote, in each byte.
+    delimiters: u64,
+    quotes: u64,
+    /// A row that starts with a byte up to this one always passes.
+    pub highest_odd_start: u8,
+}
+
+impl Sieve<'_> {
+    /// The bytes of a cell in `word`, without their case, and with spaces as padding.
+    #[inline(always)]
+    fn key(self, word: u64) -> u64 {
+        let zero_bytes = |word: u64| word.wrapping_sub(EACH_BYTE) & !word & (EACH_BYTE << 7);
+        let ends = zero_bytes(word ^ self.delimiters) | zero_bytes(word ^ self.quotes);
+        let before_end = ((ends & ends.wrapping_neg()) >> 7).wrapping_sub(1);
+        word & before_end & !(EACH_BYTE * 0x20)
+    }
+
+    /// False only for data. Every row comes here, hence the word tricks.
+    #[inline(always)]
+    pub fn passes(self, row: &[u8]) -> bool {
+        let Some(&first) = row.first() else {
+            return true;
+        };
+        let cell = &row[usize::from(first == self.quotes as u8)..];
+        let bit = sieve_bit(self.key(first_eight(cell)));
+        first <= self.highest_odd_start || self.bits[bit / 64] >> (bit % 64) & 1 == 1
+    }
 }
 
 impl Landmarks {
@@ -138,26 +173,24 @@ impl Landmarks {
         self.sieve[bit / 64] |= 1 << (bit % 64);
     }
 
-    /// Up to eight bytes of a cell, without their case, and with spaces as padding.
     #[inline(always)]
-    fn key(&self, cell: &[u8]) -> u64 {
-        let word = first_eight(cell);
-        let zero_bytes = |word: u64| word.wrapping_sub(EACH_BYTE) & !word & (EACH_BYTE << 7);
-        let places_of = |byte: u8| zero_bytes(word ^ (EACH_BYTE * u64::from(byte)));
-        let ends = places_of(self.delimiter) | places_of(self.quote);
-        let before_end = ((ends & ends.wrapping_neg()) >> 7).wrapping_sub(1);
-        word & before_end & !(EACH_BYTE * 0x20)
+    pub fn sieve(&self) -> Sieve<'_> {
+        Sieve {
+            bits: &self.sieve,
+            delimiters: EACH_BYTE * u64::from(self.delimiter),
+            quotes: EACH_BYTE * u64::from(self.quote),
+            highest_odd_start: self.highest_odd_start,
+        }
     }
 
-    /// False for nearly all data. Every row passes here, hence the word tricks and the sieve.
+    fn key(&self, cell: &[u8]) -> u64 {
+        self.sieve().key(first_eight(cell))
+    }
+
+    /// False for nearly all data.
     #[inline(always)]
     pub fn may_be_one(&self, row: &[u8]) -> bool {
-        let Some(&first) = row.first() else {
-            return false;
-        };
-        let bit = sieve_bit(self.key(&row[usize::from(first == self.quote)..]));
-        let passes_sieve = self.sieve[bit / 64] >> (bit % 64) & 1 == 1;
-        (passes_sieve | (first <= self.highest_odd_start)) && self.starts_with_label(row)
+        self.sieve().passes(row) && self.starts_with_label(row)
     }
 
     #[inline(never)]

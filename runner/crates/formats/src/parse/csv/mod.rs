@@ -7,6 +7,7 @@ mod header;
 mod headerless;
 mod landmarks;
 mod sample;
+mod scanner;
 mod verdict;
 
 use std::any::Any;

@@ -2,7 +2,7 @@
 
 use mrrun_core::simd::{Bits, Isa, WINDOW};
 
-use crate::parse::marks::between_quotes;
+use crate::parse::marks::{between_quotes, escaped_bytes};
 
 /// Finds the end of a value by its brackets and quotes. The parser checks the rest.
 #[derive(Clone, Copy, Default)]
@@ -36,13 +36,8 @@ impl ValueScanner {
     pub fn end_of_value(&mut self, isa: impl Isa, text: &[u8]) -> Result<Option<usize>, usize> {
         for at in (0..text.len()).step_by(WINDOW) {
             let window = isa.window(&text[at..]);
-            let mut escaped = u128::from(self.is_escaped);
-            for backslash in Bits(window.equal(b'\\')) {
-                escaped |= (!escaped & 1 << backslash) << 1;
-            }
-            self.is_escaped = escaped >> window.valid.count_ones() & 1 == 1;
-            let inside =
-                between_quotes(window.equal(b'"') & !(escaped as u64), &mut self.in_string);
+            let escaped = escaped_bytes(window, b'\\', &mut self.is_escaped);
+            let inside = between_quotes(isa, window.equal(b'"') & !escaped, &mut self.in_string);
             let opening = window.equal(b'{') | window.equal(b'[');
             let closing = window.equal(b'}') | window.equal(b']');
             // Only a value that is no object or array ends at a comma.

@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 use jiff::Timestamp;
 use jiff::civil::Date;
-use mrrun_core::simd::first_sixteen;
+use mrrun_core::simd::{Isa, first_sixteen, vectorized};
 use mrrun_core::value::{Column, ColumnBuilder, Gap, List, Scalar, Type, Value};
 
 use super::{Slot, SlotEncoding, number};
@@ -23,6 +23,11 @@ pub fn decode<'a>(slot: &Slot, rows: &mut [&'a [u8]], arena: &'a Bump) -> Column
         column.finish()
     }
     match (&slot.signature.kind, slot.encoding) {
+        (Type::Text, SlotEncoding::Ascending | SlotEncoding::Exact) if !slot.signature.nullable => {
+            let texts = arena.alloc_slice_fill_copy(rows.len(), &[][..]);
+            vectorized!(|isa| take_texts(isa, rows, texts, arena));
+            Column::of(texts, arena)
+        }
         (_, SlotEncoding::Raw) => each(slot, rows, arena, std::mem::take),
         (Type::Text, _) => each(slot, rows, arena, |row| take_text(row, arena)),
         (Type::Number, SlotEncoding::Exact) => number::take_usual_exact(rows, arena)
@@ -142,6 +147,21 @@ fn first_at_most(text: &[u8], limit: u8, flip: u8) -> usize {
             return at + found.trailing_zeros() as usize / 8;
         }
         at += 16;
+    }
+}
+
+/// Hot loop: most texts end within a window, and have no escape.
+#[inline(always)]
+fn take_texts<'a>(isa: impl Isa, rows: &mut [&'a [u8]], texts: &mut [&'a [u8]], arena: &'a Bump) {
+    for (row, text) in rows.iter_mut().zip(texts) {
+        let end = isa.window(row).at_most(1).trailing_zeros() as usize;
+        match row.split_at_checked(end) {
+            Some((plain, [0, rest @ ..])) => {
+                *text = plain;
+                *row = rest;
+            }
+            _ => *text = take_text(row, arena),
+        }
     }
 }
 

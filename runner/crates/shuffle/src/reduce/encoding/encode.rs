@@ -175,10 +175,7 @@ impl SlotWriter<'_> {
             None
         };
         let marker = self.slot.marker_bytes();
-        let descending = matches!(
-            self.slot.encoding,
-            SlotEncoding::Descending | SlotEncoding::RawDescending
-        );
+        let descending = self.slot.is_descending();
         // The usual case gets a loop of its own.
         match (gaps, marker, descending) {
             (None, 0, false) => self.fill_rows(None, 0, false, put),
@@ -219,18 +216,19 @@ impl SlotWriter<'_> {
 /// Text ends in a 0. Its own 0 and 1 become 1 1 and 1 2.
 #[inline(always)]
 fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
+    if text.len() <= COPY_SLACK && isa.window(text).at_most(1) == 0 {
+        // The copy ends in zeros, unless it is full.
+        let (copy, end) = out[..COPY_SLACK + 1].split_at_mut(COPY_SLACK);
+        end[0] = 0;
+        return copy_short(text, copy) + 1;
+    }
     let mut length = 0;
-    let is_plain = match text.len() {
-        ..=COPY_SLACK => isa.window(text).at_most(1) == 0,
-        _ => isa
-            .position(
-                text,
-                #[inline(always)]
-                |window| window.at_most(1),
-            )
-            .is_none(),
-    };
-    if is_plain {
+    let escape = isa.position(
+        text,
+        #[inline(always)]
+        |window| window.at_most(1),
+    );
+    if escape.is_none() {
         length = copy_short(text, out);
     } else {
         for &byte in text {

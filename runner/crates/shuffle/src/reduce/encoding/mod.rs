@@ -30,6 +30,14 @@ impl Slot {
     }
 
     #[inline(always)]
+    pub fn is_descending(&self) -> bool {
+        matches!(
+            self.encoding,
+            SlotEncoding::Descending | SlotEncoding::RawDescending
+        )
+    }
+
+    #[inline(always)]
     fn is_nullable_raw(&self) -> bool {
         self.signature.nullable && self.encoding == SlotEncoding::Raw
     }

@@ -8,7 +8,7 @@ use mrrun_core::value::{Column, Decimal, Values};
 
 /// A number's score is a float that was rounded up to four times. So a row that comes earlier than
 /// another may score lower, but by less than this.
-const TOLERANCE: u64 = 16;
+pub const TOLERANCE: u64 = 16;
 const SIGN: u64 = 1 << 63;
 
 /// The earlier a row comes, the higher its score.

@@ -4,7 +4,7 @@
 //! group, with one word of state for each summary. After the shuffle, that record only shows that
 //! the group exists.
 
-mod leaders;
+pub mod leaders;
 pub mod moments;
 pub mod numbers;
 

@@ -1,0 +1,80 @@
+//! The grammar of a row as bit masks, for rows that keep to RFC 4180.
+
+use mrrun_core::simd::{Isa, Window};
+
+use super::dialect::Dialect;
+use crate::parse::marks::{between_quotes, escaped_bytes};
+
+/// Follows quotes from the start of a row, by their parity.
+#[derive(Clone, Copy)]
+pub struct Scanner {
+    delimiter: u8,
+    quote: u8,
+    /// No bits if nothing is a quote.
+    quoting: u64,
+    escape: Option<u8>,
+    after_escape: bool,
+    pub open: u64,
+    after_text: u64,
+    after_closing: u64,
+    /// Not zero once a doubled quote or an escape is passed.
+    pub escapes: u64,
+}
+
+pub struct Scanned {
+    pub inside: u64,
+    pub delimiters: u64,
+    /// Where a quote touches unquoted text, or a line break is escaped. From the first such place
+    /// on, masks say nothing.
+    pub irregular: u64,
+}
+
+impl Scanner {
+    /// `None` if masks cannot find the delimiter.
+    pub fn new(dialect: &Dialect) -> Option<Self> {
+        let &[delimiter] = &dialect.delimiter[..] else {
+            return None;
+        };
+        let (quote, quoting) = dialect.quote.map_or((0, 0), |quote| (quote, u64::MAX));
+        Some(Self {
+            delimiter,
+            quote,
+            quoting,
+            escape: dialect.escape,
+            after_escape: false,
+            open: 0,
+            after_text: 0,
+            after_closing: 0,
+            escapes: 0,
+        })
+    }
+
+    /// Every byte of a file passes here twice, so it is all masks.
+    #[inline(always)]
+    pub fn scan(&mut self, window: Window<impl Isa>, line_breaks: u64) -> Scanned {
+        let mut quotes = window.equal(self.quote) & self.quoting;
+        let mut delimiters = window.equal(self.delimiter);
+        let mut irregular = 0;
+        if let Some(escape) = self.escape {
+            let escaped = escaped_bytes(window, escape, &mut self.after_escape);
+            quotes &= !escaped;
+            delimiters &= !escaped;
+            irregular = escaped & line_breaks;
+            self.escapes |= escaped;
+        }
+        let inside = between_quotes(window.isa, quotes, &mut self.open);
+        let opening = quotes & inside;
+        let closing = quotes & !inside;
+        let text = window.valid & !(inside | quotes | delimiters | line_breaks);
+        let after_closing = closing << 1 | self.after_closing;
+        irregular |= opening & (text << 1 | self.after_text) | text & after_closing;
+        self.escapes |= opening & after_closing;
+        self.after_text = text >> 63;
+        self.after_closing = closing >> 63;
+        Scanned {
+            inside,
+            delimiters: delimiters & !inside,
+            irregular,
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Splits a whole batch at once, if all its records have the same number of cells.
+//!
+//! One pass notes every separator, line breaks too. A column's cells then lie at a fixed stride.
+
+use bumpalo::Bump;
+use mrrun_core::simd::{Isa, WINDOW, Window};
+
+use super::{Batch, offset_in};
+
+/// The buffer is made large enough for this much text at a time.
+const CHUNK_BYTES: usize = 4096;
+/// After a batch that is no table, this many are not tried.
+const PAUSED_BATCHES: u8 = 7;
+
+#[derive(Default)]
+pub struct TableFinder {
+    /// Where each cell starts, and where one more would. Longer than that needs.
+    starts: Vec<u32>,
+    count: usize,
+    paused_batches: u8,
+}
+
+pub struct Table<'f, 'a> {
+    text: &'a [u8],
+    starts: &'f [u32],
+    /// More than `cells` where a line end has two bytes.
+    stride: usize,
+    rows: usize,
+    /// In each row.
+    pub cells: usize,
+}
+
+impl TableFinder {
+    /// Whether this batch is worth a try. If so, `table` must follow.
+    pub fn is_due(&mut self) -> bool {
+        let is_due = self.paused_batches == 0;
+        self.paused_batches = self.paused_batches.checked_sub(1).unwrap_or(PAUSED_BATCHES);
+        is_due
+    }
+
+    /// Notes the delimiters and line breaks that `separators` marks.
+    #[inline(always)]
+    pub fn scan<I: Isa>(
+        &mut self,
+        isa: I,
+        text: &[u8],
+        mut separators: impl FnMut(Window<I>) -> u64,
+    ) {
+        let mut count = 1;
+        let mut at = 0;
+        let (windows, rest) = text.as_chunks::<WINDOW>();
+        for chunk in windows.chunks(CHUNK_BYTES / WINDOW) {
+            let starts = self.room_after(count);
+            for bytes in chunk {
+                count += note(isa, separators(isa.window(bytes)), at, &mut starts[count..]);
+                at += WINDOW;
+            }
+        }
+        let starts = self.room_after(count);
+        count += note(isa, separators(isa.window(rest)), at, &mut starts[count..]);
+        starts[count] = text.len() as u32 + 1;
+        self.count = count + 1;
+    }
+
+    #[inline(always)]
+    fn room_after(&mut self, count: usize) -> &mut [u32] {
+        let needed = count + CHUNK_BYTES + WINDOW;
+        if self.starts.len() < needed {
+            self.starts.resize(needed, 0);
+        }
+        &mut self.starts
+    }
+
+    /// The table, if the scan of the batch's span found one.
+    pub fn table<'a>(&mut self, batch: &Batch<'a>) -> Option<Table<'_, 'a>> {
+        let text = batch.span();
+        let starts = &self.starts[..self.count];
+        let starts_before = |end: usize| starts.partition_point(|&start| (start as usize) < end);
+        let cells = starts_before(batch.records.first()?.len() + 1);
+        let stride = match batch.records.get(1) {
+            Some(second) => starts_before(offset_in(text, second)),
+            None => cells,
+        };
+        let rows = batch.records.len();
+        if stride > cells + 1 || starts.len() != (rows - 1) * stride + cells + 1 {
+            return None;
+        }
+        let mut differences = 0;
+        for (row, record) in batch.records.iter().enumerate() {
+            let own = &starts[row * stride..][..=cells];
+            let start = offset_in(text, record);
+            differences |=
+                (own[0] as usize ^ start) | (own[cells] as usize ^ (start + record.len() + 1));
+        }
+        if differences != 0 {
+            return None;
+        }
+        self.paused_batches = 0;
+        Some(Table {
+            text,
+            starts,
+            stride,
+            rows,
+            cells,
+        })
+    }
+}
+
+/// Writes the place after each separator of the window at `at`, and returns how many there are.
+#[inline(always)]
+fn note(isa: impl Isa, separators: u64, at: usize, starts: &mut [u32]) -> usize {
+    let room = starts.first_chunk_mut().expect("room was made");
+    isa.write_positions(separators, at as u32 + 1, room);
+    separators.count_ones() as usize
+}
+
+impl<'a> Table<'_, 'a> {
+    /// How many line breaks there are between the rows.
+    pub fn line_breaks(&self) -> usize {
+        (self.rows - 1) * (self.stride - self.cells + 1)
+    }
+
+    /// The cells at `index`, which is less than `cells`. Those that start with a byte up to
+    /// `lowest_plain`, or end with a blank, go through `clean`.
+    #[inline(always)]
+    pub fn column(
+        &self,
+        index: usize,
+        lowest_plain: u8,
+        clean: impl Fn(&'a [u8]) -> &'a [u8],
+        arena: &'a Bump,
+    ) -> &'a mut [&'a [u8]] {
+        let Self { text, stride, .. } = *self;
+        let starts = &self.starts[index..];
+        let ends = &starts[1..];
+        arena.alloc_slice_fill_with(
+            self.rows,
+            #[inline(always)]
+            move |row| {
+                let end = ends[row * stride] as usize - 1;
+                let cell = &text[starts[row * stride] as usize..end];
+                match cell {
+                    [] => cell,
+                    _ if (cell[0] > lowest_plain) & (cell[cell.len() - 1] > b' ') => cell,
+                    _ => clean(cell),
+                }
+            },
+        )
+    }
+}
