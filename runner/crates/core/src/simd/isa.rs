@@ -1,5 +1,7 @@
 //! What each set of instructions provides, and the window of 64 bytes that scanners work on.
 
+use super::first_sixteen_as_stored;
+
 /// The bytes that are tested at once: one for each bit of a mask.
 pub const WINDOW: usize = 64;
 
@@ -64,6 +66,20 @@ pub trait Isa: Copy {
             lanes: self.load(bytes),
             valid: self.low_bits(bytes.len()),
         }
+    }
+
+    /// The first 2, 4 or 8 words as they are stored, filled up with zeros.
+    #[inline(always)]
+    fn padded<const WORDS: usize>(self, bytes: &[u8]) -> [u64; WORDS] {
+        const ONES_THEN_ZEROS: [[u8; WINDOW]; 2] = [[u8::MAX; WINDOW], [0; WINDOW]];
+        if WORDS == 2 {
+            let words = first_sixteen_as_stored(bytes);
+            return std::array::from_fn(|word| words[word]);
+        }
+        let lanes: [u64; 8] = bytemuck::cast(self.bytes(self.load(bytes)));
+        let keep = &ONES_THEN_ZEROS.as_flattened()[WINDOW.saturating_sub(bytes.len())..];
+        let keep: [u64; 8] = bytemuck::pod_read_unaligned(&keep[..WINDOW]);
+        std::array::from_fn(|word| lanes[word] & keep[word])
     }
 
     /// Copies `text` to the front of `target`, and returns its length.

@@ -84,6 +84,10 @@ mod tests {
             assert_eq!(isa.window(slice).at_most(byte), mask(&|b| b <= byte));
             assert_eq!(first_eight(slice), portable::first_eight(slice));
             assert_eq!(first_sixteen(slice), portable::first_sixteen(slice));
+            let padded: [u64; 8] = bytemuck::cast(portable::padded::<WINDOW>(slice));
+            assert_eq!(isa.padded::<2>(slice), padded[..2]);
+            assert_eq!(isa.padded::<4>(slice), padded[..4]);
+            assert_eq!(isa.padded::<8>(slice), padded);
             let value = random.u64(..);
             let bits = random.u64(..) | random.u64(..) << random.u8(..64);
             let packed = Bits(bits)

@@ -7,6 +7,7 @@
 
 use std::arch::asm;
 use std::arch::x86_64::*;
+use std::mem::transmute_copy;
 
 use super::{InstructionSet, Isa, WINDOW, portable};
 
@@ -254,6 +255,13 @@ impl Avx512 {
     }
 }
 
+/// An empty slice may point nowhere, which a masked load allows but takes long over.
+#[inline(always)]
+fn mapped_start(bytes: &[u8]) -> *const i8 {
+    let somewhere = PREFIX_MASKS.as_ptr().cast();
+    std::hint::select_unpredictable(bytes.is_empty(), somewhere, bytes.as_ptr().cast())
+}
+
 /// Hides where a mask came from. The compiler would else move it back and forth between the mask
 /// registers and the general ones, for each step that is done with it.
 #[inline(always)]
@@ -270,14 +278,22 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     fn load(self, bytes: &[u8]) -> Self::Lanes {
-        // An empty slice may point nowhere, which a masked load allows but takes long over.
-        let start = std::hint::select_unpredictable(
-            bytes.is_empty(),
-            PREFIX_MASKS.as_ptr().cast(),
-            bytes.as_ptr(),
-        );
         // SAFETY: the CPU has AVX-512, and the mask keeps the load within the slice.
-        unsafe { _mm512_maskz_loadu_epi8(self.low_bits(bytes.len()), start.cast()) }
+        unsafe { _mm512_maskz_loadu_epi8(self.low_bits(bytes.len()), mapped_start(bytes)) }
+    }
+
+    #[inline(always)]
+    fn padded<const WORDS: usize>(self, bytes: &[u8]) -> [u64; WORDS] {
+        let mask = self.low_bits(bytes.len());
+        let start = mapped_start(bytes);
+        // SAFETY: as for `load`. Each vector has as many plain bytes as the words.
+        unsafe {
+            match WORDS {
+                2 => transmute_copy(&_mm_maskz_loadu_epi8(mask as u16, start)),
+                4 => transmute_copy(&_mm256_maskz_loadu_epi8(mask as u32, start)),
+                _ => transmute_copy(&self.load(bytes)),
+            }
+        }
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 use bumpalo::Bump;
 
 use super::digits::{NINE_DIGITS, ONES, are_digits, join_digits};
-use crate::simd::{first_sixteen, vectorized};
+use crate::simd::{Isa, vectorized};
 
 /// How many texts a pass takes.
 const PASS_TEXTS: usize = 128;
@@ -26,7 +26,7 @@ impl<'a> ShortNumbers<'a> {
     pub fn read(texts: &[&[u8]], mark: u8, arena: &'a Bump) -> Self {
         let units = arena.alloc_slice_fill_copy(texts.len(), 0);
         let scales = arena.alloc_slice_fill_copy(texts.len(), 0);
-        vectorized!(|_isa| read_all(texts, mark, units, scales));
+        vectorized!(|isa| read_all(isa, texts, mark, units, scales));
         Self { units, scales }
     }
 
@@ -39,38 +39,38 @@ impl<'a> ShortNumbers<'a> {
 }
 
 #[inline(always)]
-fn read_all(texts: &[&[u8]], mark: u8, units: &mut [i64], scales: &mut [u8]) {
+fn read_all(isa: impl Isa, texts: &[&[u8]], mark: u8, units: &mut [i64], scales: &mut [u8]) {
     let marks = ONES * u64::from(mark ^ b'0');
-    let mut lows = [0; PASS_TEXTS];
-    let mut highs = [0; PASS_TEXTS];
+    let mut words = [[0; 2]; PASS_TEXTS];
     let mut lengths = [0; PASS_TEXTS];
     let results = units
         .chunks_mut(PASS_TEXTS)
         .zip(scales.chunks_mut(PASS_TEXTS));
     for (texts, (units, scales)) in texts.chunks(PASS_TEXTS).zip(results) {
         let count = texts.len().min(units.len()).min(scales.len());
-        let mut all_highs = 0;
-        for row in 0..count {
-            [lows[row], highs[row]] = first_sixteen(texts[row]);
-            lengths[row] = texts[row].len() as u64;
-            all_highs |= highs[row];
+        for (row, text) in texts.iter().enumerate() {
+            words[row] = isa.padded(text);
+            lengths[row] = text.len() as u64;
         }
-        if all_highs == 0 {
+        let longest = lengths[..count]
+            .iter()
+            .fold(0, |most, &length| length.max(most));
+        if longest <= 8 {
             for row in 0..count {
-                (units[row], scales[row]) = read_one::<1>(lows[row], 0, lengths[row], marks);
+                (units[row], scales[row]) = read_one::<1>(words[row], lengths[row], marks);
             }
         } else {
             for row in 0..count {
-                (units[row], scales[row]) =
-                    read_one::<2>(lows[row], highs[row], lengths[row], marks);
+                (units[row], scales[row]) = read_one::<2>(words[row], lengths[row], marks);
             }
         }
     }
 }
 
-/// The units and scale of a text of up to `WORDS` words, of which `low` is the first.
+/// The units and scale of a text of up to `WORDS` words.
 #[inline(always)]
-fn read_one<const WORDS: u64>(low: u64, high: u64, length: u64, marks: u64) -> (i64, u8) {
+fn read_one<const WORDS: u64>(words: [u64; 2], length: u64, marks: u64) -> (i64, u8) {
+    let [low, high] = words.map(u64::from_le);
     let is_negative = low & 0xff == u64::from(b'-');
     let unsigned_length = length - u64::from(is_negative);
     // Each byte becomes its digit's value, and the minus a leading zero.

@@ -85,14 +85,11 @@ impl TableFinder {
         if stride > cells + 1 || starts.len() != (rows - 1) * stride + cells + 1 {
             return None;
         }
-        let mut differences = 0;
-        for (row, record) in batch.records.iter().enumerate() {
-            let own = &starts[row * stride..][..=cells];
-            let start = offset_in(text, record);
-            differences |=
-                (own[0] as usize ^ start) | (own[cells] as usize ^ (start + record.len() + 1));
-        }
-        if differences != 0 {
+        // So the last row has a whole stride too, from any of its cells on.
+        let room = rows * stride + cells + 1;
+        self.starts.resize(self.starts.len().max(room), 0);
+        let starts = &self.starts[..room];
+        if !has_rows(starts, stride, cells, text, batch.records) {
             return None;
         }
         self.paused_batches = 0;
@@ -104,6 +101,20 @@ impl TableFinder {
             cells,
         })
     }
+}
+
+/// Whether each record starts and ends where its row does.
+#[inline(never)]
+fn has_rows(starts: &[u32], stride: usize, cells: usize, text: &[u8], records: &[&[u8]]) -> bool {
+    let rows = starts
+        .chunks_exact(stride)
+        .zip(starts[cells..].chunks_exact(stride));
+    let mut differences = 0;
+    for ((first, after), record) in rows.zip(records) {
+        let start = offset_in(text, record) as u32;
+        differences |= (first[0] ^ start) | (after[0] ^ (start + record.len() as u32 + 1));
+    }
+    differences == 0
 }
 
 /// Writes the place after each separator of the window at `at`, and returns how many there are.
@@ -131,20 +142,17 @@ impl<'a> Table<'_, 'a> {
         arena: &'a Bump,
     ) -> &'a mut [&'a [u8]] {
         let Self { text, stride, .. } = *self;
-        let starts = &self.starts[index..];
-        let ends = &starts[1..];
-        arena.alloc_slice_fill_with(
-            self.rows,
-            #[inline(always)]
-            move |row| {
-                let end = ends[row * stride] as usize - 1;
-                let cell = &text[starts[row * stride] as usize..end];
-                match cell {
-                    [] => cell,
-                    _ if (cell[0] > lowest_plain) & (cell[cell.len() - 1] > b' ') => cell,
-                    _ => clean(cell),
-                }
-            },
-        )
+        let starts = self.starts[index..].chunks_exact(stride);
+        let ends = self.starts[index + 1..].chunks_exact(stride);
+        let cells = arena.alloc_slice_fill_copy(self.rows, &text[..0]);
+        for (noted, (start, end)) in cells.iter_mut().zip(starts.zip(ends)) {
+            let cell = &text[start[0] as usize..end[0] as usize - 1];
+            *noted = match cell {
+                [] => cell,
+                _ if cell[0] > lowest_plain && cell[cell.len() - 1] > b' ' => cell,
+                _ => clean(cell),
+            };
+        }
+        cells
     }
 }

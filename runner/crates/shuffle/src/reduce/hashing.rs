@@ -1,152 +1,190 @@
 //! Hashes and compares keys. The seeds are such that no input can know them.
 //!
-//! A key of up to 64 bytes is taken as one, two or four *pieces* of 16 bytes, of which the last may
-//! overlap. Code for some number of pieces has no branch for any key that they cover.
+//! Keys are loaded as 2, 4 or 8 words that are filled up with zeros, so that their lengths cause no
+//! branch. Any width gives the same results, and only keys that exceed it take a slow way.
 
 use std::hash::{BuildHasher, Hasher};
 
-use mrrun_core::simd::{first_sixteen_as_stored, starts_with};
+use mrrun_core::simd::{Isa, starts_with, vectorized};
 
-const PIECE_BYTES: usize = 16;
-const MAX_PIECES: usize = 4;
-/// How many keys `usual_pieces` looks at.
+use super::WORD_BYTES;
+
+const MAX_WORDS: usize = 8;
+/// Keys are taken this many at a time, in short passes. Each pass may ask for the memory that the
+/// next one reads, so that cache misses overlap.
+pub const PASS_KEYS: usize = 256;
+/// How many keys `usual_words` looks at.
 const SAMPLED_KEYS: usize = 48;
-/// A mispredicted branch for this many of those costs less than more pieces for all.
-const FEW_KEYS: usize = 4;
+/// The slow way for this many of those costs less than more words for all.
+const FEW_KEYS: usize = 2;
 /// 2^64 over the golden ratio. Multiplying by it carries every bit into the top ones.
 const FIBONACCI: u64 = 0x9e37_79b9_7f4a_7c15;
 
+/// The width that suits these keys.
+pub fn usual_words(keys: &[&[u8]]) -> usize {
+    let sample = &keys[..keys.len().min(SAMPLED_KEYS)];
+    let suits = |words: &usize| {
+        let longer = sample.iter().filter(|key| key.len() > words * WORD_BYTES);
+        longer.count() <= FEW_KEYS
+    };
+    [2, 4].into_iter().find(suits).unwrap_or(MAX_WORDS)
+}
+
+/// Evaluates the body with `$words` as a constant that suits `$keys`.
+macro_rules! with_words {
+    ($keys:expr, $words:ident => $body:expr) => {
+        match $crate::reduce::hashing::usual_words($keys) {
+            2 => {
+                const $words: usize = 2;
+                $body
+            }
+            4 => {
+                const $words: usize = 4;
+                $body
+            }
+            _ => {
+                const $words: usize = 8;
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_words;
+
+/// The keys of one pass.
+pub struct LoadedKeys<const WORDS: usize> {
+    starts: [[u64; WORDS]; PASS_KEYS],
+    pub lengths: [u32; PASS_KEYS],
+    /// Never 0.
+    pub hashes: [u32; PASS_KEYS],
+}
+
+impl<const WORDS: usize> LoadedKeys<WORDS> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            starts: [[0; WORDS]; PASS_KEYS],
+            lengths: [0; PASS_KEYS],
+            hashes: [0; PASS_KEYS],
+        }
+    }
+
+    /// Takes up to `PASS_KEYS` keys.
+    pub fn load(&mut self, hasher: &KeyHasher, keys: &[&[u8]]) {
+        vectorized!(|isa| self.load_with(isa, hasher, keys));
+    }
+
+    /// Hot loops: all but the first compile to vector instructions.
+    #[inline(always)]
+    fn load_with(&mut self, isa: impl Isa, hasher: &KeyHasher, keys: &[&[u8]]) {
+        let hasher = hasher.clone();
+        let starts = &mut self.starts[..keys.len()];
+        let lengths = &mut self.lengths[..keys.len()];
+        let hashes = &mut self.hashes[..keys.len()];
+        for (row, &key) in keys.iter().enumerate() {
+            starts[row] = isa.padded(key);
+            lengths[row] = key.len() as u32;
+        }
+        let mut longest = 0;
+        for row in 0..keys.len() {
+            hashes[row] = hasher.hash_words(&starts[row], lengths[row]);
+            longest = lengths[row].max(longest);
+        }
+        if longest as usize > WORDS * WORD_BYTES {
+            for (hash, key) in hashes.iter_mut().zip(keys) {
+                if key.len() > WORDS * WORD_BYTES {
+                    *hash = hasher.hash(isa, key);
+                }
+            }
+        }
+    }
+
+    /// Whether the record at `offset` has the key of this row. False if that exceeds the width.
+    #[inline(always)]
+    pub fn is_at(&self, isa: impl Isa, row: usize, words: &[u64], offset: usize) -> bool {
+        let length = self.lengths[row];
+        let Some([header, stored @ ..]) = words.get(offset..) else {
+            return false;
+        };
+        let start = match stored.first_chunk() {
+            // A record fills its key up with zeros, to two words at least.
+            Some(&start) if WORDS == 2 => start,
+            _ => {
+                let stored: &[u8] = bytemuck::cast_slice(stored);
+                isa.padded(&stored[..stored.len().min(length as usize)])
+            }
+        };
+        let fits = length as usize <= WORDS * WORD_BYTES;
+        (start == self.starts[row]) & (*header as u32 == length) & fits
+    }
+}
+
+/// Whether the record at `offset` has this key.
+#[inline(always)]
+pub fn has_key(words: &[u64], offset: usize, key: &[u8]) -> bool {
+    let stored = bytemuck::cast_slice(&words[offset + 1..]);
+    words[offset] as u32 as usize == key.len() && starts_with(stored, key)
+}
+
 #[derive(Clone)]
 pub struct KeyHasher {
-    seeds: [[u64; 2]; MAX_PIECES],
+    seeds: [[u32; 2]; MAX_WORDS],
+    length_seed: u32,
     long: foldhash::fast::RandomState,
 }
 
 impl Default for KeyHasher {
     fn default() -> Self {
         let long = foldhash::fast::RandomState::default();
-        let seeds =
-            std::array::from_fn(|piece| [0, 1].map(|word: u8| long.hash_one((piece, word))));
-        Self { seeds, long }
-    }
-}
-
-/// The number of pieces that suits these keys. Any number gives the same results.
-#[inline]
-pub fn usual_pieces(keys: &[&[u8]]) -> usize {
-    let sample = &keys[..keys.len().min(SAMPLED_KEYS)];
-    let longer_than = |pieces: usize| {
-        sample
-            .iter()
-            .filter(|key| key.len() > pieces * PIECE_BYTES)
-            .count()
-    };
-    if longer_than(1) <= FEW_KEYS {
-        1
-    } else if longer_than(2) <= FEW_KEYS {
-        2
-    } else {
-        MAX_PIECES
-    }
-}
-
-/// Evaluates the body with `$pieces` as a constant that suits `$keys`.
-macro_rules! with_pieces {
-    ($keys:expr, $pieces:ident => $body:expr) => {
-        match $crate::reduce::hashing::usual_pieces($keys) {
-            1 => {
-                const $pieces: usize = 1;
-                $body
-            }
-            2 => {
-                const $pieces: usize = 2;
-                $body
-            }
-            _ => {
-                const $pieces: usize = 4;
-                $body
-            }
+        let seed = |number: usize| long.hash_one(number) as u32;
+        Self {
+            seeds: std::array::from_fn(|word| [seed(2 * word), seed(2 * word + 1)]),
+            length_seed: seed(2 * MAX_WORDS),
+            long,
         }
-    };
-}
-pub(super) use with_pieces;
-
-/// Where a piece starts.
-#[inline(always)]
-fn piece_start(piece: usize, length: usize) -> usize {
-    (piece * PIECE_BYTES).min(length.saturating_sub(PIECE_BYTES))
-}
-
-#[inline(always)]
-fn piece_of(key: &[u8], piece: usize) -> [u64; 2] {
-    first_sixteen_as_stored(&key[piece_start(piece, key.len())..])
+    }
 }
 
 impl KeyHasher {
-    /// Never 0.
-    #[inline(always)]
-    pub fn hash<const PIECES: usize>(&self, key: &[u8]) -> u32 {
-        let mixed = if key.len() <= PIECES * PIECE_BYTES {
-            self.mix::<PIECES>(key)
-        } else {
-            self.mix_long(key)
-        };
-        (mixed.wrapping_mul(FIBONACCI) >> 32) as u32 | 1
-    }
-
     pub fn hash_all(&self, keys: &[&[u8]], hashes: &mut [u32]) {
-        with_pieces!(keys, PIECES => for (hash, key) in hashes.iter_mut().zip(keys) {
-            *hash = self.hash::<PIECES>(key);
+        with_words!(keys, WORDS => {
+            let mut loaded = LoadedKeys::<WORDS>::new();
+            for (keys, hashes) in keys.chunks(PASS_KEYS).zip(hashes.chunks_mut(PASS_KEYS)) {
+                loaded.load(self, keys);
+                hashes.copy_from_slice(&loaded.hashes[..keys.len()]);
+            }
         });
     }
 
     #[inline(always)]
-    fn mix<const PIECES: usize>(&self, key: &[u8]) -> u64 {
-        let mut mixed = 0;
-        for (piece, seeds) in self.seeds[..PIECES].iter().enumerate() {
-            let [low, high] = piece_of(key, piece);
-            let seed = seeds[1].wrapping_add(key.len() as u64);
-            let product = u128::from(low ^ seeds[0]) * u128::from(high ^ seed);
-            let is_needed = piece == 0 || key.len() > piece * PIECE_BYTES;
-            let folded = product as u64 ^ (product >> 64) as u64;
-            mixed ^= std::hint::select_unpredictable(is_needed, folded, 0);
-        }
-        mixed
-    }
-
-    #[inline(never)]
-    fn mix_long(&self, key: &[u8]) -> u64 {
-        if key.len() <= MAX_PIECES * PIECE_BYTES {
-            return self.mix::<MAX_PIECES>(key);
+    fn hash(&self, isa: impl Isa, key: &[u8]) -> u32 {
+        if key.len() <= MAX_WORDS * WORD_BYTES {
+            return self.hash_words(&isa.padded::<MAX_WORDS>(key), key.len() as u32);
         }
         let mut hasher = self.long.build_hasher();
         hasher.write(key);
-        hasher.finish()
+        finish(hasher.finish())
+    }
+
+    /// UMAC's NH: the sum of the products of each word's halves, once a seed is added to each.
+    /// What a word of zeros would add is taken off.
+    #[inline(always)]
+    fn hash_words<const WORDS: usize>(&self, words: &[u64; WORDS], length: u32) -> u32 {
+        let product = |a: u32, b: u32| u64::from(a) * u64::from(b);
+        let mut sum = product(length, self.length_seed);
+        for (&word, [low_seed, high_seed]) in words.iter().zip(self.seeds) {
+            let low = (word as u32).wrapping_add(low_seed);
+            let high = ((word >> 32) as u32).wrapping_add(high_seed);
+            sum = sum.wrapping_add(product(low, high));
+            sum = sum.wrapping_sub(product(low_seed, high_seed));
+        }
+        finish(sum)
     }
 }
 
-/// Whether the record at `offset` has this key.
 #[inline(always)]
-pub fn has_key<const PIECES: usize>(words: &[u64], offset: usize, key: &[u8]) -> bool {
-    let Some((&header, stored)) = words[offset..].split_first() else {
-        return false;
-    };
-    let stored: &[u8] = bytemuck::cast_slice(stored);
-    let mut differences = u64::from(header as u32 ^ key.len() as u32);
-    if key.len() > PIECES * PIECE_BYTES {
-        return (differences == 0) & starts_with(stored, key);
-    }
-    // A record fills its key up with zeros, to one piece at least.
-    let Some(stored) = stored.get(..key.len().max(PIECE_BYTES)) else {
-        return false;
-    };
-    for piece in 0..PIECES {
-        let [low, high] = piece_of(key, piece);
-        let start = piece_start(piece, key.len());
-        let other: [u64; 2] = bytemuck::pod_read_unaligned(&stored[start..start + PIECE_BYTES]);
-        differences |= (low ^ other[0]) | (high ^ other[1]);
-    }
-    differences == 0
+fn finish(sum: u64) -> u32 {
+    ((sum ^ sum >> 32).wrapping_mul(FIBONACCI) >> 32) as u32 | 1
 }
 
 #[cfg(test)]
@@ -154,31 +192,49 @@ mod tests {
     use super::*;
     use crate::reduce::Record;
 
+    /// The key's hash, and whether it is taken for that of the record.
+    fn look<const WORDS: usize>(hasher: &KeyHasher, key: &[u8], record: &[u64]) -> (u32, bool) {
+        let mut loaded = LoadedKeys::<WORDS>::new();
+        loaded.load(hasher, &[key]);
+        let is_at = vectorized!(|isa| loaded.is_at(isa, 0, record, 0));
+        assert_eq!(
+            is_at,
+            has_key(record, 0, key) && key.len() <= WORDS * WORD_BYTES
+        );
+        (loaded.hashes[0], has_key(record, 0, key))
+    }
+
     #[test]
-    fn every_byte_counts_with_any_number_of_pieces() {
+    fn every_byte_counts_and_the_width_does_not() {
         let hasher = KeyHasher::default();
         let mut random = fastrand::Rng::with_seed(9);
+        let mut collisions = 0;
         for length in 0..90 {
             let key: Vec<u8> = (0..length).map(|_| random.u8(..2)).collect();
-            let mut words = Vec::new();
+            let mut record = Vec::new();
             Record {
                 key: &key,
                 payload: b"payload",
             }
-            .push_to(&mut words);
-            let found = |key: &[u8]| {
-                [has_key::<1>, has_key::<2>, has_key::<4>].map(|test| test(&words, 0, key))
+            .push_to(&mut record);
+            let at_any_width = |key: &[u8]| {
+                let all = [look::<2>, look::<4>, look::<8>].map(|look| look(&hasher, key, &record));
+                assert_eq!(all, [all[0]; 3]);
+                all[0]
             };
-            assert_eq!(found(&key), [true; 3]);
-            assert_eq!(found(&[&key[..], &[0]].concat()), [false; 3]);
-            assert_eq!(hasher.hash::<2>(&key), hasher.hash::<1>(&key));
-            assert_eq!(hasher.hash::<4>(&key), hasher.hash::<1>(&key));
-            for place in 0..length {
+            let (hash, is_found) = at_any_width(&key);
+            assert!(is_found);
+            for place in 0..=length {
                 let mut other = key.clone();
-                other[place] ^= 1;
-                assert_eq!(found(&other), [false; 3]);
-                assert_ne!(hasher.mix_long(&other), hasher.mix_long(&key));
+                match other.get_mut(place) {
+                    Some(byte) => *byte ^= 1,
+                    None => other.push(0),
+                }
+                let (other_hash, is_found) = at_any_width(&other);
+                assert!(!is_found);
+                collisions += usize::from(other_hash == hash);
             }
         }
+        assert!(collisions < 20);
     }
 }

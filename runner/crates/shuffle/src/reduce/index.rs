@@ -3,10 +3,10 @@
 use std::hint::select_unpredictable;
 
 use mrrun_core::error::Result;
-use mrrun_core::simd::{Bits, Isa, prefetch, vectorized};
+use mrrun_core::simd::{Bits, Isa, WINDOW, prefetch, vectorized};
 
 use super::Pages;
-use super::hashing::{KeyHasher, has_key, with_pieces};
+use super::hashing::{KeyHasher, LoadedKeys, PASS_KEYS, has_key, with_words};
 use super::record::{Appender, WORD_BYTES, payload_distance};
 
 /// The size of a new table.
@@ -15,9 +15,6 @@ const FIRST_BITS: u32 = 9;
 const CACHED_KEYS: usize = 4096;
 /// Tables of up to this many bits are kept sparse, so that nearly every key is in its own line.
 const SPARSE_BITS: u32 = 15;
-/// Keys are looked up this many at a time, in short passes. Each pass asks for the memory that the
-/// next one reads, so that cache misses overlap.
-const PASS_KEYS: usize = 256;
 
 /// How much of a payload is prefetched when its size is not known.
 const ASSUMED_PAYLOAD_BYTES: usize = 16;
@@ -119,21 +116,31 @@ impl KeyIndex {
         payloads: &mut [u32],
     ) -> Result<()> {
         self.reserve(keys.len())?;
-        let mut pass = Pass::default();
         let records_before = appender.records();
+        with_words!(keys, WORDS => self.insert_all::<WORDS>(appender, keys, payload_bytes, payloads));
+        self.keys += appender.records() - records_before;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn insert_all<const WORDS: usize>(
+        &mut self,
+        appender: &mut Appender,
+        keys: &[&[u8]],
+        payload_bytes: impl Fn(usize) -> usize,
+        payloads: &mut [u32],
+    ) {
+        let mut loaded = LoadedKeys::<WORDS>::new();
+        let mut rows = [0; _];
         for (start, payloads) in (0..).step_by(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
             let keys = &keys[start..start + payloads.len()];
-            let misses = self.find_near(
-                &mut pass,
-                appender.words,
-                keys,
-                payload_bytes(start),
-                payloads,
-            );
+            loaded.load(&self.hasher, keys);
+            self.find_near(&loaded, appender.words, payload_bytes(start), payloads);
             let lines: &mut [Line] = bytemuck::cast_slice_mut(&mut self.lines);
             let shift = u32::BITS - self.bits;
-            vectorized!(|isa| for (row, hash) in pass.missed(misses) {
+            vectorized!(|isa| for row in missed(isa, payloads, &mut rows) {
                 let key = keys[row];
+                let hash = loaded.hashes[row];
                 let offset = match probe(isa, lines, shift, appender.words, hash, key) {
                     Ok(offset) => offset,
                     Err((line, slot)) => {
@@ -144,130 +151,130 @@ impl KeyIndex {
                         offset
                     }
                 };
-                payloads[row] = payload_start(offset, key);
+                payloads[row] = payload_start(offset, key.len());
             });
         }
-        self.keys += appender.records() - records_before;
-        Ok(())
     }
 
     /// As `find_or_insert`, with 0 for a key that is not there.
     pub fn find(&self, words: &[u64], keys: &[&[u8]], payloads: &mut [u32]) {
-        let mut pass = Pass::default();
+        with_words!(keys, WORDS => self.find_all::<WORDS>(words, keys, payloads));
+    }
+
+    #[inline(never)]
+    fn find_all<const WORDS: usize>(&self, words: &[u64], keys: &[&[u8]], payloads: &mut [u32]) {
+        let mut loaded = LoadedKeys::<WORDS>::new();
+        let mut rows = [0; _];
         let lines = bytemuck::cast_slice(&self.lines);
+        let shift = u32::BITS - self.bits;
         for (keys, payloads) in keys.chunks(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
-            let misses = self.find_near(&mut pass, words, keys, ASSUMED_PAYLOAD_BYTES, payloads);
-            vectorized!(|isa| for (row, hash) in pass.missed(misses) {
-                let found = probe(isa, lines, u32::BITS - self.bits, words, hash, keys[row]);
-                payloads[row] = found.map_or(0, |offset| payload_start(offset, keys[row]));
+            loaded.load(&self.hasher, keys);
+            self.find_near(&loaded, words, ASSUMED_PAYLOAD_BYTES, payloads);
+            vectorized!(|isa| for row in missed(isa, payloads, &mut rows) {
+                let found = probe(isa, lines, shift, words, loaded.hashes[row], keys[row]);
+                payloads[row] = found.map_or(0, |offset| payload_start(offset, keys[row].len()));
             });
         }
     }
 
-    /// Settles the keys that are close to their own lines, and returns how many others there are.
-    fn find_near(
+    /// Settles the keys that are close to their own lines, and notes 0 for the others.
+    fn find_near<const WORDS: usize>(
         &self,
-        pass: &mut Pass,
+        keys: &LoadedKeys<WORDS>,
         words: &[u64],
-        keys: &[&[u8]],
-        payload: usize,
-        payloads: &mut [u32],
-    ) -> usize {
-        with_pieces!(keys, PIECES => if self.keys < CACHED_KEYS {
-            vectorized!(|isa| self.run_one_pass::<PIECES>(isa, pass, words, keys, payloads))
-        } else {
-            vectorized!(|isa| self.run_passes::<PIECES>(isa, pass, words, keys, payload, payloads))
-        })
-    }
-
-    /// Hot loop: whether a key is found cannot be predicted, so it does not branch on that. Each
-    /// `%` is there to spare a bounds check.
-    #[inline(always)]
-    fn run_one_pass<const PIECES: usize>(
-        &self,
-        isa: impl Isa,
-        Pass { hashes, missed }: &mut Pass,
-        words: &[u64],
-        keys: &[&[u8]],
-        payloads: &mut [u32],
-    ) -> usize {
-        let lines: &[Line] = bytemuck::cast_slice(&self.lines);
-        let shift = u32::BITS - self.bits;
-        let hasher = self.hasher.clone();
-        let mut misses = 0;
-        for (row, ((&key, payload), noted)) in keys.iter().zip(payloads).zip(hashes).enumerate() {
-            let hash = hasher.hash::<PIECES>(key);
-            let [hashes, offsets] = &lines[(hash >> shift) as usize];
-            let slot = isa.equal_numbers(hashes, hash).trailing_zeros() as usize;
-            let record = offsets[slot % LINE_SLOTS] as usize;
-            let is_found = has_key::<PIECES>(words, record, key);
-            *payload = payload_start(record, key);
-            *noted = hash;
-            missed[misses % PASS_KEYS] = row as u8;
-            misses += usize::from(!is_found);
-        }
-        misses
-    }
-
-    /// As `run_one_pass`, for a table that is not in the cache.
-    #[inline(always)]
-    fn run_passes<const PIECES: usize>(
-        &self,
-        isa: impl Isa,
-        Pass { hashes, missed }: &mut Pass,
-        words: &[u64],
-        keys: &[&[u8]],
         payload_bytes: usize,
         payloads: &mut [u32],
-    ) -> usize {
+    ) {
+        let hashes = &keys.hashes[..payloads.len()];
+        if self.keys < CACHED_KEYS {
+            vectorized!(|isa| self.find_hashes::<1>(isa, hashes, payloads, |_| {}));
+        } else if self.keys < CROWDED_LINE_KEYS << self.bits {
+            self.find_uncached::<1>(hashes, &keys.lengths, words, payload_bytes, payloads);
+        } else {
+            self.find_uncached::<2>(hashes, &keys.lengths, words, payload_bytes, payloads);
+        }
+        vectorized!(|isa| compare_keys(isa, keys, words, payloads));
+    }
+
+    /// As `find_hashes`, and prefetches what it and the comparison will read.
+    fn find_uncached<const NEAR: usize>(
+        &self,
+        hashes: &[u32],
+        lengths: &[u32],
+        words: &[u64],
+        payload_bytes: usize,
+        records: &mut [u32],
+    ) {
+        let lines: &[Line] = bytemuck::cast_slice(&self.lines);
+        let shift = u32::BITS - self.bits;
+        for hash in hashes {
+            for step in 0..NEAR {
+                prefetch(lines, (hash >> shift) as usize + step);
+            }
+        }
+        // Keys are mostly about as long as the first.
+        let last_word =
+            payload_distance(lengths[0] as usize) + payload_bytes.div_ceil(WORD_BYTES) - 1;
+        vectorized!(
+            |isa| self.find_hashes::<NEAR>(isa, hashes, records, move |record| {
+                prefetch(words, record);
+                prefetch(words, record + last_word);
+            })
+        );
+    }
+
+    /// Notes for each hash a record that has it in one of `NEAR` lines, or else offset 0.
+    ///
+    /// Hot loop: whether a key is found cannot be predicted, so it does not branch on that. The `%`
+    /// is there to spare a bounds check.
+    #[inline(always)]
+    fn find_hashes<const NEAR: usize>(
+        &self,
+        isa: impl Isa,
+        hashes: &[u32],
+        records: &mut [u32],
+        found: impl Fn(usize),
+    ) {
         let lines: &[Line] = bytemuck::cast_slice(&self.lines);
         let shift = u32::BITS - self.bits;
         let last = lines.len() - 1;
-        let hasher = self.hasher.clone();
-        let is_crowded = self.keys >= CROWDED_LINE_KEYS << self.bits;
-        // Hashes each key, and prefetches its lines.
-        for (hash, key) in hashes.iter_mut().zip(keys) {
-            *hash = hasher.hash::<PIECES>(key);
-            prefetch(lines, (*hash >> shift) as usize);
-            if is_crowded {
-                prefetch(lines, (*hash >> shift) as usize + 1);
-            }
-        }
-
-        // Finds a record with the same hash, or else offset 0, and prefetches both of its ends.
-        let payload_words = payload_bytes.div_ceil(WORD_BYTES);
-        for ((&hash, offset), key) in hashes.iter().zip(&mut *payloads).zip(keys) {
-            let offset_in = |[hashes, offsets]: &Line, otherwise: u32| {
+        for (&hash, noted) in hashes.iter().zip(records) {
+            let home = (hash >> shift) as usize;
+            let mut record = 0;
+            for step in 0..NEAR {
+                let [hashes, offsets] = &lines[(home + step) & last];
                 let equal = isa.equal_numbers(hashes, hash);
                 let slot = equal.trailing_zeros() as usize % LINE_SLOTS;
-                select_unpredictable(equal != 0, offsets[slot], otherwise)
-            };
-            let mut line = (hash >> shift) as usize & last;
-            let mut record = offset_in(&lines[line], 0);
-            if is_crowded {
-                line = (line + 1) & last;
-                record = offset_in(&lines[line], record);
+                record = select_unpredictable(equal != 0, offsets[slot], record);
             }
-            *offset = record;
-            prefetch(words, record as usize);
-            prefetch(
-                words,
-                payload_start(record as usize, key) as usize + payload_words - 1,
-            );
-            let may_go_on = lines[line][0][LINE_SLOTS - 1] != 0;
-            prefetch(lines, line + usize::from(may_go_on));
+            if NEAR > 1 {
+                let may_go_on = lines[(home + NEAR - 1) & last][0][LINE_SLOTS - 1] != 0;
+                prefetch(lines, home + NEAR * usize::from(may_go_on));
+            }
+            found(record as usize);
+            *noted = record;
         }
+    }
+}
 
-        // Compares the keys, and moves each offset past the header and the key, to the payload.
-        let mut misses = 0;
-        for (row, (&key, offset)) in keys.iter().zip(payloads).enumerate() {
-            let record = *offset as usize;
-            let is_found = has_key::<PIECES>(words, record, key);
-            *offset = payload_start(record, key);
-            missed[misses % PASS_KEYS] = row as u8;
-            misses += usize::from(!is_found);
-        }
-        misses
+/// Moves each offset on from a record to its payload, or makes it 0 if that has another key.
+#[inline(always)]
+fn compare_keys<const WORDS: usize>(
+    isa: impl Isa,
+    keys: &LoadedKeys<WORDS>,
+    words: &[u64],
+    offsets: &mut [u32],
+) {
+    for (row, offset) in (0..PASS_KEYS).zip(offsets) {
+        let record = *offset as usize;
+        // All keys of up to two words take the same room.
+        let length = if WORDS == 2 {
+            0
+        } else {
+            keys.lengths[row] as usize
+        };
+        let is_found = keys.is_at(isa, row, words, record);
+        *offset = select_unpredictable(is_found, payload_start(record, length), 0);
     }
 }
 
@@ -286,7 +293,7 @@ fn probe(
         let [hashes, offsets] = &lines[line];
         for slot in Bits(isa.equal_numbers(hashes, hash).into()) {
             let offset = offsets[slot % LINE_SLOTS] as usize;
-            if has_key::<1>(words, offset, key) {
+            if has_key(words, offset, key) {
                 return Ok(offset);
             }
         }
@@ -298,31 +305,29 @@ fn probe(
 }
 
 #[inline(always)]
-fn payload_start(record: usize, key: &[u8]) -> u32 {
-    (record + payload_distance(key.len())) as u32
+fn payload_start(record: usize, key_length: usize) -> u32 {
+    (record + payload_distance(key_length)) as u32
 }
 
-/// What one pass leaves for the next.
-struct Pass {
-    hashes: [u32; PASS_KEYS],
-    /// The rows whose keys were not found, at the front.
-    missed: [u8; PASS_KEYS],
-}
-
-impl Default for Pass {
-    fn default() -> Self {
-        Self {
-            hashes: [0; PASS_KEYS],
-            missed: [0; PASS_KEYS],
+/// The rows whose payloads are 0, which it lists in `rows`.
+#[inline(always)]
+fn missed<'r, I: Isa>(
+    isa: I,
+    payloads: &[u32],
+    rows: &'r mut [u32; PASS_KEYS + WINDOW],
+) -> impl Iterator<Item = usize> + use<'r, I> {
+    let mut count = 0;
+    for (first, payloads) in (0..).step_by(WINDOW).zip(payloads.chunks(WINDOW)) {
+        let mut flags = [0; WINDOW];
+        for (flag, &payload) in flags.iter_mut().zip(payloads) {
+            *flag = u8::from(payload == 0);
         }
+        let missed = isa.window(&flags).equal(1);
+        let room = rows[count..]
+            .first_chunk_mut()
+            .expect("a window is to spare");
+        isa.write_positions(missed, first, room);
+        count += missed.count_ones() as usize;
     }
-}
-
-impl Pass {
-    #[inline(always)]
-    fn missed(&self, count: usize) -> impl Iterator<Item = (usize, u32)> {
-        self.missed[..count]
-            .iter()
-            .map(|&row| (usize::from(row), self.hashes[usize::from(row)]))
-    }
+    rows[..count].iter().map(|&row| row as usize)
 }

@@ -37,10 +37,11 @@ const STATE_BYTES: usize = 2 * WORD_BYTES;
 const LISTED_BYTES: usize = 3 * size_of::<Listed>();
 
 #[derive(Clone, Copy)]
-#[repr(C, packed(4))]
 struct Listed {
     score: u64,
     offset: u32,
+    /// The record's size. Reading it from there would miss the cache.
+    words: u32,
 }
 
 /// The order of two records, if their scores settle it.
@@ -78,8 +79,7 @@ impl GroupState {
 struct FreeList(Vec<Vec<u32>>);
 
 impl FreeList {
-    fn discard(&mut self, appender: &mut Appender, offset: u32) {
-        let words = Record::at(appender.words, offset as usize).words();
+    fn discard(&mut self, appender: &mut Appender, offset: u32, words: usize) {
         if words <= MAX_REUSED_WORDS {
             self.0.resize_with(self.0.len().max(words + 1), Vec::new);
             self.0[words].push(offset);
@@ -185,7 +185,8 @@ impl TopKTable {
         let mut state = GroupState::from_word(appender.words[state_offset]);
         if self.limit == 1 {
             if state.to_beat != 0 {
-                self.free_list.discard(appender, state.to_beat);
+                let words = Record::at(appender.words, state.to_beat as usize).words();
+                self.free_list.discard(appender, state.to_beat, words);
             }
             state.to_beat = self.free_list.fill_or_append(appender, record);
             appender.words[state_offset] = state.to_word();
@@ -198,7 +199,11 @@ impl TopKTable {
         }
         let list = &mut self.lists[state.list_number as usize - 1];
         let offset = self.free_list.fill_or_append(appender, record);
-        list.push(Listed { score, offset });
+        list.push(Listed {
+            score,
+            offset,
+            words: record.words() as u32,
+        });
         self.listed += usize::from(state.to_beat == 0);
         if list.len() / 2 == self.limit {
             let key = |listed: &Listed| Record::key_at(appender.words, listed.offset as usize);
@@ -211,7 +216,8 @@ impl TopKTable {
             state.to_beat = last_kept.offset;
             appender.words[state_offset + 1] = last_kept.score;
             for listed in list.drain(self.limit..) {
-                self.free_list.discard(appender, listed.offset);
+                self.free_list
+                    .discard(appender, listed.offset, listed.words as usize);
             }
         }
         appender.words[state_offset] = state.to_word();

@@ -6,7 +6,7 @@ use mrrun_core::simd::{Isa, WINDOW, vectorized};
 use super::CsvLayout;
 use super::dialect::{Dialect, Flaw};
 use super::header::NOT_IN_HEADER;
-use super::scanner::Scanner;
+use super::scanner::{Scanner, Syntax, vectorized_for};
 use crate::parse::delimited::FieldPosition;
 use crate::parse::grid::{Grid, NULL};
 use crate::parse::nulls::NullTexts;
@@ -67,6 +67,7 @@ fn is_always_null(position: FieldPosition, absent: Gap) -> bool {
 #[inline(always)]
 fn scan_table(
     isa: impl Isa,
+    syntax: Syntax,
     mut scanner: Scanner,
     text: &[u8],
     tables: &mut TableFinder,
@@ -78,7 +79,7 @@ fn scan_table(
         #[inline(always)]
         |window| {
             let line_breaks = window.line_breaks();
-            let scanned = scanner.scan(window, line_breaks);
+            let scanned = scanner.scan(syntax, window, line_breaks);
             irregular |= scanned.irregular;
             scanned.delimiters | line_breaks & !scanned.inside
         },
@@ -114,7 +115,7 @@ fn split_regular(
 ) -> Option<RowShape> {
     let (mut at, mut count, mut irregular) = (0, 1, 0);
     loop {
-        let scanned = scanner.scan(isa.window(&row[at..]), 0);
+        let scanned = scanner.scan(Syntax::Escaped, isa.window(&row[at..]), 0);
         isa.write_positions(
             scanned.delimiters,
             at as u32 + 1,
@@ -173,8 +174,11 @@ impl Cells {
         if !self.tables.is_due() {
             return None;
         }
+        let text = batch.span();
+        let syntax = scanner.syntax_of(text);
+        let tables = &mut self.tables;
         let has_escapes =
-            vectorized!(|isa| scan_table(isa, scanner, batch.span(), &mut self.tables))?;
+            vectorized_for!(syntax, |isa| scan_table(isa, syntax, scanner, text, tables))?;
         let table = self.tables.table(batch)?;
         if table.cells > layout.width {
             return None;

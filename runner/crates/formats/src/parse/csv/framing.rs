@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use mrrun_core::simd::{Isa, Portable, WINDOW, vectorized};
+use mrrun_core::simd::{Isa, Portable, vectorized};
 
 use super::dialect::{Flaw, Unfinished, Within};
 use super::header::{self, Search};
+use super::regular_rows::RegularRows;
 use super::sample::{Head, line_length};
-use super::scanner::Scanner;
 use super::verdict::{Verdict, judge};
 use super::{Csv, CsvLayout, Named, headerless};
 use crate::parse::{
@@ -16,8 +16,6 @@ use crate::parse::{
 
 /// Stands for text that was dropped.
 const FILLER: &[u8] = b"\0";
-/// Finding the line ends of this much text first keeps each loop's branches predictable.
-const CHUNK_BYTES: usize = 2048;
 const LINES_TRIED: usize = 16;
 
 pub struct RowFramer<'f> {
@@ -40,99 +38,6 @@ impl<'f> RowFramer<'f> {
         }
     }
 
-    /// Notes rows from `start` on for as long as masks are enough, and returns where the next one
-    /// starts.
-    ///
-    /// Any row that needs thought ends it, and is left to `rows`.
-    fn regular_rows(
-        &self,
-        layout: &CsvLayout,
-        text: &[u8],
-        mut start: usize,
-        ends: &mut [u32],
-        frames: &mut Frames,
-    ) -> usize {
-        let Some(scanner) = Scanner::new(&layout.dialect) else {
-            return start;
-        };
-        let mut finder = LineEndFinder {
-            scanner,
-            at: start,
-            after_return: 0,
-            is_regular: true,
-        };
-        while finder.is_regular && finder.at < text.len() {
-            let count = vectorized!(|isa| finder.next_chunk(isa, text, ends));
-            if !vectorized!(|_isa| self.note_rows(layout, text, &mut start, &ends[..count], frames))
-            {
-                break;
-            }
-        }
-        start
-    }
-
-    /// Notes the rows that have these ends. False if it stopped at one that needs thought.
-    ///
-    /// Hot loop: every row passes here.
-    #[inline(always)]
-    fn note_rows(
-        &self,
-        layout: &CsvLayout,
-        text: &[u8],
-        next_start: &mut usize,
-        ends: &[u32],
-        frames: &mut Frames,
-    ) -> bool {
-        let mut sieve = layout.landmarks.sieve();
-        if !self.skipping.comments.is_empty() {
-            sieve.highest_odd_start = u8::MAX;
-        }
-        let known = frames.records.len();
-        frames.records.resize(known + ends.len(), 0..0);
-        let records = &mut frames.records[known..];
-        let mut start = *next_start;
-        let mut count = 0;
-        let mut has_all = true;
-        for &end in ends {
-            let row = &text[start..end as usize];
-            let verdict = if sieve.passes(row) {
-                self.quick_verdict(layout, row)
-            } else {
-                Verdict::Data
-            };
-            match verdict {
-                Verdict::Data => {
-                    records[count] = start as u32..end;
-                    count += 1;
-                }
-                Verdict::Skipped => frames.skipped += 1,
-                _ => {
-                    has_all = false;
-                    break;
-                }
-            }
-            start = end as usize + 1;
-            if text[end as usize] == b'\r' && text.get(start) == Some(&b'\n') {
-                start += 1;
-            }
-        }
-        frames.records.truncate(known + count);
-        *next_start = start;
-        has_all
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn quick_verdict(&self, layout: &CsvLayout, row: &[u8]) -> Verdict {
-        if self.skipping.is_comment(row) || layout.landmarks.may_be_one(row) {
-            Verdict::Undecided
-        } else if !self.skipping.keep_blank && layout.dialect.is_blank(row) {
-            Verdict::Skipped
-        } else {
-            Verdict::Data
-        }
-    }
-
     #[inline(always)]
     fn rows(
         &mut self,
@@ -144,10 +49,10 @@ impl<'f> RowFramer<'f> {
         frames: &mut Frames,
     ) -> Result<usize, Malformed> {
         let dialect = &layout.dialect;
-        let mut ends = [0; CHUNK_BYTES + WINDOW];
+        let mut regular = RegularRows::new(layout, &self.skipping);
         loop {
             if self.dropped_lines == 0 {
-                start = self.regular_rows(layout, text, start, &mut ends, frames);
+                start = regular.note(text, start, frames);
             }
             let rest = &text[start..];
             if rest.is_empty() {
@@ -217,57 +122,6 @@ impl<'f> RowFramer<'f> {
             nulls: format.nulls.clone(),
             ..*format
         }
-    }
-}
-
-/// Finds where the line ends outside quotes start.
-#[derive(Clone, Copy)]
-struct LineEndFinder {
-    scanner: Scanner,
-    at: usize,
-    after_return: u64,
-    /// False once masks are not enough.
-    is_regular: bool,
-}
-
-impl LineEndFinder {
-    /// Returns how many it wrote to `ends`.
-    #[inline(always)]
-    fn next_chunk(&mut self, isa: impl Isa, text: &[u8], ends: &mut [u32]) -> usize {
-        // A copy stays in registers.
-        let mut state = *self;
-        let mut count = 0;
-        let rest = &text[state.at..];
-        let (windows, last) = rest[..rest.len().min(CHUNK_BYTES)].as_chunks::<WINDOW>();
-        for window in windows {
-            count += state.next_window(isa, window, &mut ends[count..]);
-            if !state.is_regular {
-                break;
-            }
-        }
-        if state.is_regular && !last.is_empty() {
-            count += state.next_window(isa, last, &mut ends[count..]);
-        }
-        *self = state;
-        count
-    }
-
-    #[inline(always)]
-    fn next_window(&mut self, isa: impl Isa, bytes: &[u8], ends: &mut [u32]) -> usize {
-        let window = isa.window(bytes);
-        let feeds = window.equal(b'\n');
-        let returns = window.equal(b'\r');
-        let scanned = self.scanner.scan(window, feeds | returns);
-        let mut found = (returns | feeds & !(returns << 1 | self.after_return)) & !scanned.inside;
-        if scanned.irregular != 0 {
-            found &= isa.low_bits(scanned.irregular.trailing_zeros() as usize);
-            self.is_regular = false;
-        }
-        let room = ends.first_chunk_mut().expect("there is room for a chunk");
-        isa.write_positions(found, self.at as u32, room);
-        self.at += WINDOW;
-        self.after_return = returns >> 63;
-        found.count_ones() as usize
     }
 }
 

@@ -66,7 +66,7 @@ pub struct Landmarks {
     highest_odd_start: u8,
 }
 
-type SieveBits = [u64; 1 << (SIEVE_BITS - 6)];
+type SieveBits = [bool; 1 << SIEVE_BITS];
 
 /// Tells most data from landmarks and blank rows by a row's first bytes.
 #[derive(Clone, Copy)]
@@ -80,24 +80,39 @@ pub struct Sieve<'l> {
 }
 
 impl Sieve<'_> {
-    /// The bytes of a cell in `word`, without their case, and with spaces as padding.
+    /// Up to seven bytes of the cell that `word` starts with, without their case, and with spaces
+    /// as padding. With a quote before them, they still fit a word.
     #[inline(always)]
     fn key(self, word: u64) -> u64 {
         let zero_bytes = |word: u64| word.wrapping_sub(EACH_BYTE) & !word & (EACH_BYTE << 7);
         let ends = zero_bytes(word ^ self.delimiters) | zero_bytes(word ^ self.quotes);
         let before_end = ((ends & ends.wrapping_neg()) >> 7).wrapping_sub(1);
-        word & before_end & !(EACH_BYTE * 0x20)
+        word & before_end & !(EACH_BYTE * 0x20) & u64::MAX >> 8
     }
 
-    /// False only for data. Every row comes here, hence the word tricks.
+    /// The bit for a row of `length` bytes that starts with `word`. It has no branch.
     #[inline(always)]
-    pub fn passes(self, row: &[u8]) -> bool {
-        let Some(&first) = row.first() else {
-            return true;
+    pub fn bit_of_row(self, word: u64, length: u64) -> u32 {
+        let past_row = if length < 8 {
+            u64::MAX << (8 * length)
+        } else {
+            0
         };
-        let cell = &row[usize::from(first == self.quotes as u8)..];
-        let bit = sieve_bit(self.key(first_eight(cell)));
-        first <= self.highest_odd_start || self.bits[bit / 64] >> (bit % 64) & 1 == 1
+        let row = word & !past_row;
+        let first = row & 0xff;
+        let cell = if first == self.quotes & 0xff {
+            row >> 8
+        } else {
+            row
+        };
+        let is_odd = first <= u64::from(self.highest_odd_start);
+        sieve_bit(if is_odd { 0 } else { self.key(cell) }) as u32
+    }
+
+    /// False only for the bit of a row that is data.
+    #[inline(always)]
+    pub fn has(self, bit: u32) -> bool {
+        self.bits[bit as usize % self.bits.len()]
     }
 }
 
@@ -122,7 +137,7 @@ impl Landmarks {
             has_directives,
             total_row,
             labels: Vec::new(),
-            sieve: Box::new([0; _]),
+            sieve: Box::new([false; _]),
             delimiter: dialect.delimiter[0],
             quote: dialect.quote.unwrap_or(dialect.delimiter[0]),
             highest_odd_start: if has_directives { b'#' } else { b' ' },
@@ -169,8 +184,7 @@ impl Landmarks {
     }
 
     fn admit(&mut self, key: u64) {
-        let bit = sieve_bit(key);
-        self.sieve[bit / 64] |= 1 << (bit % 64);
+        self.sieve[sieve_bit(key)] = true;
     }
 
     #[inline(always)]
@@ -190,7 +204,9 @@ impl Landmarks {
     /// False for nearly all data.
     #[inline(always)]
     pub fn may_be_one(&self, row: &[u8]) -> bool {
-        self.sieve().passes(row) && self.starts_with_label(row)
+        let sieve = self.sieve();
+        let bit = sieve.bit_of_row(first_eight(row), row.len() as u64);
+        sieve.has(bit) && self.starts_with_label(row)
     }
 
     #[inline(never)]

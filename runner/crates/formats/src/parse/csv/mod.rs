@@ -6,6 +6,7 @@ mod framing;
 mod header;
 mod headerless;
 mod landmarks;
+mod regular_rows;
 mod sample;
 mod scanner;
 mod verdict;

@@ -21,6 +21,32 @@ pub struct Scanner {
     pub escapes: u64,
 }
 
+/// What a text may have besides delimiters and line ends. Each includes those before it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Plain,
+    Quoted,
+    Escaped,
+}
+
+/// As `vectorized!`, with a copy of the body for each value of `$syntax`.
+macro_rules! vectorized_for {
+    ($syntax:ident, |$isa:ident| $body:expr) => {
+        match $syntax {
+            Syntax::Plain => vectorized_for!(@ Plain, $syntax, $isa, $body),
+            Syntax::Quoted => vectorized_for!(@ Quoted, $syntax, $isa, $body),
+            Syntax::Escaped => vectorized_for!(@ Escaped, $syntax, $isa, $body),
+        }
+    };
+    (@ $value:ident, $syntax:ident, $isa:ident, $body:expr) => {
+        vectorized!(|$isa| {
+            let $syntax = Syntax::$value;
+            $body
+        })
+    };
+}
+pub(super) use vectorized_for;
+
 pub struct Scanned {
     pub inside: u64,
     pub delimiters: u64,
@@ -49,13 +75,33 @@ impl Scanner {
         })
     }
 
-    /// Every byte of a file passes here twice, so it is all masks.
+    /// The simplest syntax that will do for `text`, which comes next.
+    pub fn syntax_of(&self, text: &[u8]) -> Syntax {
+        let has = |byte| memchr::memchr(byte, text).is_some();
+        if self.after_escape || self.escape.is_some_and(has) {
+            Syntax::Escaped
+        } else if self.open | self.after_closing != 0 || (self.quoting != 0 && has(self.quote)) {
+            Syntax::Quoted
+        } else {
+            Syntax::Plain
+        }
+    }
+
+    /// Every byte of a file passes here twice, so it is all masks, and `syntax` should be constant.
     #[inline(always)]
-    pub fn scan(&mut self, window: Window<impl Isa>, line_breaks: u64) -> Scanned {
-        let mut quotes = window.equal(self.quote) & self.quoting;
+    pub fn scan(&mut self, syntax: Syntax, window: Window<impl Isa>, line_breaks: u64) -> Scanned {
         let mut delimiters = window.equal(self.delimiter);
+        if syntax == Syntax::Plain {
+            self.after_text = !(delimiters | line_breaks) >> 63;
+            return Scanned {
+                inside: 0,
+                delimiters,
+                irregular: 0,
+            };
+        }
+        let mut quotes = window.equal(self.quote) & self.quoting;
         let mut irregular = 0;
-        if let Some(escape) = self.escape {
+        if let (Syntax::Escaped, Some(escape)) = (syntax, self.escape) {
             let escaped = escaped_bytes(window, escape, &mut self.after_escape);
             quotes &= !escaped;
             delimiters &= !escaped;

@@ -1,0 +1,195 @@
+//! Finds rows by masks alone, for as long as none needs thought.
+//!
+//! Every byte and every row of a file passes here. So the work is cut into short loops, each of
+//! which keeps its state in registers or compiles to vector instructions.
+
+use std::ops::Range;
+
+use mrrun_core::simd::{Isa, WINDOW, first_eight, vectorized};
+
+use super::CsvLayout;
+use super::landmarks::Sieve;
+use super::scanner::{Scanner, Syntax, vectorized_for};
+use crate::parse::{Frames, Skipping};
+
+/// The line ends of this much text are found at once.
+const CHUNK_BYTES: usize = 4096;
+/// Rows go through the sieve this many at a time.
+const PASS_ROWS: usize = 128;
+
+pub struct RegularRows<'r> {
+    layout: &'r CsvLayout,
+    skipping: &'r Skipping,
+    ends: Vec<u32>,
+    pass: RowPass,
+}
+
+impl<'r> RegularRows<'r> {
+    pub fn new(layout: &'r CsvLayout, skipping: &'r Skipping) -> Self {
+        Self {
+            layout,
+            skipping,
+            ends: vec![0; CHUNK_BYTES + WINDOW],
+            pass: RowPass {
+                rows: [const { 0..0 }; _],
+                first_words: [0; _],
+                sieve_bits: [0; _],
+            },
+        }
+    }
+
+    /// Notes rows from `start` on, and returns where the first one that it leaves starts.
+    pub fn note(&mut self, text: &[u8], mut start: usize, frames: &mut Frames) -> usize {
+        let Some(scanner) = Scanner::new(&self.layout.dialect) else {
+            return start;
+        };
+        let mut finder = LineEndFinder {
+            scanner,
+            at: start,
+            after_return: 0,
+            is_regular: true,
+        };
+        let mut sieve = self.layout.landmarks.sieve();
+        let comment_starts = self
+            .skipping
+            .comments
+            .iter()
+            .map(|prefix| prefix.bytes().next());
+        for first in comment_starts {
+            sieve.highest_odd_start = sieve.highest_odd_start.max(first.unwrap_or(u8::MAX));
+        }
+        // Chunks start short, since in some files nearly every row needs thought.
+        let mut chunk_bytes = WINDOW;
+        while finder.is_regular && finder.at < text.len() {
+            chunk_bytes = CHUNK_BYTES.min(2 * chunk_bytes);
+            let chunk = &text[finder.at..text.len().min(finder.at + chunk_bytes)];
+            let syntax = finder.scanner.syntax_of(chunk);
+            let ends = &mut self.ends[..];
+            let count = vectorized_for!(syntax, |isa| finder.find(isa, syntax, chunk, ends));
+            for ends in self.ends[..count].chunks(PASS_ROWS) {
+                start = vectorized!(|_isa| self.pass.load(sieve, text, start, ends));
+                if let Some(left) = self.sift(sieve, text, ends.len(), frames) {
+                    return left;
+                }
+            }
+        }
+        start
+    }
+
+    /// Notes the rows of the pass. Returns the start of the first that needs thought, if one does.
+    #[inline(never)]
+    fn sift(&self, sieve: Sieve, text: &[u8], count: usize, frames: &mut Frames) -> Option<usize> {
+        let mut rows = &self.pass.rows[..count];
+        let mut bits = &self.pass.sieve_bits[..count];
+        while let Some(odd) = bits.iter().position(|&bit| sieve.has(bit)) {
+            frames.records.extend_from_slice(&rows[..odd]);
+            let place = rows[odd].start as usize..rows[odd].end as usize;
+            let row = &text[place.clone()];
+            if self.skipping.is_comment(row) || self.layout.landmarks.may_be_one(row) {
+                return Some(place.start);
+            } else if !self.skipping.keep_blank && self.layout.dialect.is_blank(row) {
+                frames.skipped += 1;
+            } else {
+                frames.push(place);
+            }
+            rows = &rows[odd + 1..];
+            bits = &bits[odd + 1..];
+        }
+        frames.records.extend_from_slice(rows);
+        None
+    }
+}
+
+struct RowPass {
+    rows: [Range<u32>; PASS_ROWS],
+    /// The eight bytes from each row's start.
+    first_words: [u64; PASS_ROWS],
+    sieve_bits: [u32; PASS_ROWS],
+}
+
+impl RowPass {
+    /// Takes the rows that have these ends, and returns where the next starts.
+    #[inline(always)]
+    fn load(&mut self, sieve: Sieve, text: &[u8], mut start: usize, ends: &[u32]) -> usize {
+        let rows = &mut self.rows[..ends.len()];
+        let first_words = &mut self.first_words[..ends.len()];
+        let sieve_bits = &mut self.sieve_bits[..ends.len()];
+        for (row, &end) in ends.iter().enumerate() {
+            rows[row] = start as u32..end;
+            let end = end as usize;
+            // A row starts no later than it ends.
+            let Some(room) = text.get(end..end + 8) else {
+                first_words[row] = first_eight(&text[start..]);
+                start = end + 1 + usize::from(text[end..].starts_with(b"\r\n"));
+                continue;
+            };
+            let first = text[start.min(end)..].first_chunk().expect("there is room");
+            first_words[row] = u64::from_le_bytes(*first);
+            start = end + 1 + usize::from(room[..2] == *b"\r\n");
+        }
+        for row in 0..ends.len() {
+            let length = rows[row].end - rows[row].start;
+            sieve_bits[row] = sieve.bit_of_row(first_words[row], length.into());
+        }
+        start
+    }
+}
+
+/// Finds where the line ends outside quotes start.
+#[derive(Clone, Copy)]
+struct LineEndFinder {
+    scanner: Scanner,
+    at: usize,
+    after_return: u64,
+    /// False once masks are not enough.
+    is_regular: bool,
+}
+
+impl LineEndFinder {
+    /// Returns how many it wrote to `ends`.
+    #[inline(always)]
+    fn find(&mut self, isa: impl Isa, syntax: Syntax, chunk: &[u8], ends: &mut [u32]) -> usize {
+        // A copy stays in registers.
+        let mut state = Self {
+            is_regular: true,
+            ..*self
+        };
+        let mut count = 0;
+        let (windows, last) = chunk.as_chunks::<WINDOW>();
+        for window in windows {
+            count += state.find_in_window(isa, syntax, window, &mut ends[count..]);
+            if !state.is_regular {
+                break;
+            }
+        }
+        if state.is_regular && !last.is_empty() {
+            count += state.find_in_window(isa, syntax, last, &mut ends[count..]);
+        }
+        *self = state;
+        count
+    }
+
+    #[inline(always)]
+    fn find_in_window(
+        &mut self,
+        isa: impl Isa,
+        syntax: Syntax,
+        bytes: &[u8],
+        ends: &mut [u32],
+    ) -> usize {
+        let window = isa.window(bytes);
+        let feeds = window.equal(b'\n');
+        let returns = window.equal(b'\r');
+        let scanned = self.scanner.scan(syntax, window, feeds | returns);
+        let mut found = (returns | feeds & !(returns << 1 | self.after_return)) & !scanned.inside;
+        if scanned.irregular != 0 {
+            found &= isa.low_bits(scanned.irregular.trailing_zeros() as usize);
+            self.is_regular = false;
+        }
+        let room = ends.first_chunk_mut().expect("there is room for a chunk");
+        isa.write_positions(found, self.at as u32, room);
+        self.at += WINDOW;
+        self.after_return = returns >> 63;
+        found.count_ones() as usize
+    }
+}
