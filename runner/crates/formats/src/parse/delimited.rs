@@ -432,12 +432,11 @@ impl Splitter<'_> {
             if index >= table.cells {
                 return batch.gap_column(absent);
             }
-            let fields = if format.trim && delimiter.is_some() {
-                table.column(index, b' ', trim_blanks, batch.arena)
+            if format.trim && table.has_blanks {
+                table.column_with(index, batch.arena, trim_blanks)
             } else {
-                table.column(index, 0, |field| field, batch.arena)
-            };
-            Column::of(fields, batch.arena)
+                table.column(index, batch.arena)
+            }
         };
         Some(wanted.iter().zip(batch.absent).map(column).collect())
     }

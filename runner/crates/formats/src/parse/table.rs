@@ -4,6 +4,7 @@
 
 use bumpalo::Bump;
 use mrrun_core::simd::{Isa, WINDOW, Window};
+use mrrun_core::value::Column;
 
 use super::{Batch, offset_in};
 
@@ -18,6 +19,7 @@ pub struct TableFinder {
     starts: Vec<u32>,
     count: usize,
     paused_batches: u8,
+    has_blanks: bool,
 }
 
 pub struct Table<'f, 'a> {
@@ -28,6 +30,8 @@ pub struct Table<'f, 'a> {
     rows: usize,
     /// In each row.
     pub cells: usize,
+    /// If not, no cell needs trimming.
+    pub has_blanks: bool,
 }
 
 impl TableFinder {
@@ -48,18 +52,25 @@ impl TableFinder {
     ) {
         let mut count = 1;
         let mut at = 0;
+        let mut blanks = 0;
         let (windows, rest) = text.as_chunks::<WINDOW>();
         for chunk in windows.chunks(CHUNK_BYTES / WINDOW) {
             let starts = self.room_after(count);
             for bytes in chunk {
-                count += note(isa, separators(isa.window(bytes)), at, &mut starts[count..]);
+                let window = isa.window(bytes);
+                let found = separators(window);
+                blanks |= window.at_most(b' ') & !found;
+                count += note(isa, found, at, &mut starts[count..]);
                 at += WINDOW;
             }
         }
         let starts = self.room_after(count);
-        count += note(isa, separators(isa.window(rest)), at, &mut starts[count..]);
+        let window = isa.window(rest);
+        let found = separators(window);
+        count += note(isa, found, at, &mut starts[count..]);
         starts[count] = text.len() as u32 + 1;
         self.count = count + 1;
+        self.has_blanks = blanks | window.at_most(b' ') & !found != 0;
     }
 
     #[inline(always)]
@@ -99,6 +110,7 @@ impl TableFinder {
             stride,
             rows,
             cells,
+            has_blanks: self.has_blanks,
         })
     }
 }
@@ -131,28 +143,31 @@ impl<'a> Table<'_, 'a> {
         (self.rows - 1) * (self.stride - self.cells + 1)
     }
 
-    /// The cells at `index`, which is less than `cells`. Those that start with a byte up to
-    /// `lowest_plain`, or end with a blank, go through `clean`.
+    /// The cells at `index`, which is less than `cells`, each as `clean` gives it.
     #[inline(always)]
-    pub fn column(
+    pub fn column_with(
         &self,
         index: usize,
-        lowest_plain: u8,
-        clean: impl Fn(&'a [u8]) -> &'a [u8],
         arena: &'a Bump,
-    ) -> &'a mut [&'a [u8]] {
+        clean: impl Fn(&'a [u8]) -> &'a [u8],
+    ) -> Column<'a> {
         let Self { text, stride, .. } = *self;
-        let starts = self.starts[index..].chunks_exact(stride);
-        let ends = self.starts[index + 1..].chunks_exact(stride);
-        let cells = arena.alloc_slice_fill_copy(self.rows, &text[..0]);
-        for (noted, (start, end)) in cells.iter_mut().zip(starts.zip(ends)) {
-            let cell = &text[start[0] as usize..end[0] as usize - 1];
-            *noted = match cell {
-                [] => cell,
-                _ if cell[0] > lowest_plain && cell[cell.len() - 1] > b' ' => cell,
-                _ => clean(cell),
-            };
-        }
-        cells
+        let mut starts = &self.starts[index..];
+        let cells = arena.alloc_slice_fill_with(
+            self.rows,
+            #[inline(always)]
+            move |_| {
+                let cell = &text[starts[0] as usize..starts[1] as usize - 1];
+                starts = &starts[stride..];
+                clean(cell)
+            },
+        );
+        Column::of(cells, arena)
+    }
+
+    /// The cells as they are.
+    #[inline(never)]
+    pub fn column(&self, index: usize, arena: &'a Bump) -> Column<'a> {
+        self.column_with(index, arena, |cell| cell)
     }
 }

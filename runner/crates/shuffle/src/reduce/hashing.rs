@@ -17,6 +17,8 @@ pub const PASS_KEYS: usize = 256;
 const SAMPLED_KEYS: usize = 48;
 /// The slow way for this many of those costs less than more words for all.
 const FEW_KEYS: usize = 2;
+/// No record has this length, and nor has the header before the first.
+const TOO_LONG: u32 = u32::MAX - 1;
 /// 2^64 over the golden ratio. Multiplying by it carries every bit into the top ones.
 const FIBONACCI: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -54,7 +56,9 @@ pub(super) use with_words;
 /// The keys of one pass.
 pub struct LoadedKeys<const WORDS: usize> {
     starts: [[u64; WORDS]; PASS_KEYS],
+    /// `TOO_LONG` for a key that exceeds the width.
     pub lengths: [u32; PASS_KEYS],
+    sums: [u64; PASS_KEYS],
     /// Never 0.
     pub hashes: [u32; PASS_KEYS],
 }
@@ -65,6 +69,7 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
         Self {
             starts: [[0; WORDS]; PASS_KEYS],
             lengths: [0; PASS_KEYS],
+            sums: [0; PASS_KEYS],
             hashes: [0; PASS_KEYS],
         }
     }
@@ -85,15 +90,26 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
             starts[row] = isa.padded(key);
             lengths[row] = key.len() as u32;
         }
+        // A word at a time, since the compiler finds no better way by itself.
+        let sums = &mut self.sums[..keys.len()];
+        for row in 0..keys.len() {
+            sums[row] = hasher.length_term(lengths[row]);
+        }
+        for word in 0..WORDS {
+            for row in 0..keys.len() {
+                sums[row] = sums[row].wrapping_add(hasher.term(word, starts[row][word]));
+            }
+        }
         let mut longest = 0;
         for row in 0..keys.len() {
-            hashes[row] = hasher.hash_words(&starts[row], lengths[row]);
+            hashes[row] = finish(sums[row]);
             longest = lengths[row].max(longest);
         }
         if longest as usize > WORDS * WORD_BYTES {
-            for (hash, key) in hashes.iter_mut().zip(keys) {
+            for (row, key) in keys.iter().enumerate() {
                 if key.len() > WORDS * WORD_BYTES {
-                    *hash = hasher.hash(isa, key);
+                    hashes[row] = hasher.hash(isa, key);
+                    lengths[row] = TOO_LONG;
                 }
             }
         }
@@ -103,19 +119,19 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
     #[inline(always)]
     pub fn is_at(&self, isa: impl Isa, row: usize, words: &[u64], offset: usize) -> bool {
         let length = self.lengths[row];
-        let Some([header, stored @ ..]) = words.get(offset..) else {
+        // A record fills its key up with zeros, to two words at least.
+        let Some(&[header, low, high]) = words.get(offset..offset + 3) else {
             return false;
         };
-        let start = match stored.first_chunk() {
-            // A record fills its key up with zeros, to two words at least.
-            Some(&start) if WORDS == 2 => start,
-            _ => {
-                let stored: &[u8] = bytemuck::cast_slice(stored);
-                isa.padded(&stored[..stored.len().min(length as usize)])
-            }
-        };
-        let fits = length as usize <= WORDS * WORD_BYTES;
-        (start == self.starts[row]) & (*header as u32 == length) & fits
+        let start = &self.starts[row];
+        if WORDS == 2 {
+            // The rotation keeps the compiler from using vector code, which is slower here.
+            let lengths = u64::from(header as u32 ^ length);
+            return lengths | (low ^ start[0]) | (high ^ start[1]).rotate_left(1) == 0;
+        }
+        let stored: &[u8] = bytemuck::cast_slice(&words[offset + 1..]);
+        let stored: [u64; WORDS] = isa.padded(&stored[..stored.len().min(length as usize)]);
+        (stored == *start) & (header as u32 == length)
     }
 }
 
@@ -159,26 +175,28 @@ impl KeyHasher {
     #[inline(always)]
     fn hash(&self, isa: impl Isa, key: &[u8]) -> u32 {
         if key.len() <= MAX_WORDS * WORD_BYTES {
-            return self.hash_words(&isa.padded::<MAX_WORDS>(key), key.len() as u32);
+            let words = isa.padded::<MAX_WORDS>(key).into_iter().enumerate();
+            let terms = words.map(|(place, word)| self.term(place, word));
+            return finish(terms.fold(self.length_term(key.len() as u32), u64::wrapping_add));
         }
         let mut hasher = self.long.build_hasher();
         hasher.write(key);
         finish(hasher.finish())
     }
 
-    /// UMAC's NH: the sum of the products of each word's halves, once a seed is added to each.
-    /// What a word of zeros would add is taken off.
+    /// A hash is from a sum of these, as in UMAC's NH: the product of a word's halves, once a seed
+    /// is added to each. What a word of zeros would give is taken off.
     #[inline(always)]
-    fn hash_words<const WORDS: usize>(&self, words: &[u64; WORDS], length: u32) -> u32 {
-        let product = |a: u32, b: u32| u64::from(a) * u64::from(b);
-        let mut sum = product(length, self.length_seed);
-        for (&word, [low_seed, high_seed]) in words.iter().zip(self.seeds) {
-            let low = (word as u32).wrapping_add(low_seed);
-            let high = ((word >> 32) as u32).wrapping_add(high_seed);
-            sum = sum.wrapping_add(product(low, high));
-            sum = sum.wrapping_sub(product(low_seed, high_seed));
-        }
-        finish(sum)
+    fn term(&self, place: usize, word: u64) -> u64 {
+        let [low_seed, high_seed] = self.seeds[place].map(u64::from);
+        let low = word.wrapping_add(low_seed) & 0xffff_ffff;
+        let high = ((word >> 32) + high_seed) & 0xffff_ffff;
+        (low * high).wrapping_sub(low_seed * high_seed)
+    }
+
+    #[inline(always)]
+    fn length_term(&self, length: u32) -> u64 {
+        u64::from(length) * u64::from(self.length_seed)
     }
 }
 

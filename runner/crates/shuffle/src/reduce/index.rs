@@ -13,6 +13,8 @@ use super::record::{Appender, WORD_BYTES, payload_distance};
 const FIRST_BITS: u32 = 9;
 /// With fewer keys, the table and its records are in the cache, and prefetching only costs time.
 const CACHED_KEYS: usize = 4096;
+/// Enough that few of `CACHED_KEYS` share a shortcut.
+const SHORTCUT_BITS: u32 = 15;
 /// Tables of up to this many bits are kept sparse, so that nearly every key is in its own line.
 const SPARSE_BITS: u32 = 15;
 
@@ -36,6 +38,13 @@ pub struct KeyIndex {
     /// Never more than `holds` allows, so some line always has room.
     keys: usize,
     hasher: KeyHasher,
+    /// While there are few keys: the record of the last new key with each hash's top bits, or 0.
+    shortcuts: Vec<u32>,
+}
+
+#[inline(always)]
+fn shortcut_of(hash: u32) -> usize {
+    (hash >> (u32::BITS - SHORTCUT_BITS)) as usize
 }
 
 /// A sparse table may have 4 keys to a line, and a larger one 6.5.
@@ -51,6 +60,7 @@ impl KeyIndex {
             bits: FIRST_BITS,
             keys: 0,
             hasher: KeyHasher::default(),
+            shortcuts: vec![0; 1 << SHORTCUT_BITS],
         })
     }
 
@@ -72,7 +82,7 @@ impl KeyIndex {
         } else {
             0
         };
-        (LINE_BYTES << bits) + outgrown_bytes
+        (LINE_BYTES << bits) + outgrown_bytes + size_of_val(&*self.shortcuts)
     }
 
     fn reserve(&mut self, more_keys: usize) -> Result<()> {
@@ -148,6 +158,9 @@ impl KeyIndex {
                         let [hashes, offsets] = &mut lines[line];
                         hashes[slot % LINE_SLOTS] = hash;
                         offsets[slot % LINE_SLOTS] = offset as u32;
+                        if self.keys < CACHED_KEYS {
+                            self.shortcuts[shortcut_of(hash)] = offset as u32;
+                        }
                         offset
                     }
                 };
@@ -187,11 +200,14 @@ impl KeyIndex {
     ) {
         let hashes = &keys.hashes[..payloads.len()];
         if self.keys < CACHED_KEYS {
-            vectorized!(|isa| self.find_hashes::<1>(isa, hashes, payloads, |_| {}));
+            let shortcuts = &self.shortcuts[..1 << SHORTCUT_BITS];
+            for (record, &hash) in payloads.iter_mut().zip(hashes) {
+                *record = shortcuts[shortcut_of(hash)];
+            }
         } else if self.keys < CROWDED_LINE_KEYS << self.bits {
-            self.find_uncached::<1>(hashes, &keys.lengths, words, payload_bytes, payloads);
+            self.find_uncached::<1>(hashes, WORDS * WORD_BYTES, words, payload_bytes, payloads);
         } else {
-            self.find_uncached::<2>(hashes, &keys.lengths, words, payload_bytes, payloads);
+            self.find_uncached::<2>(hashes, WORDS * WORD_BYTES, words, payload_bytes, payloads);
         }
         vectorized!(|isa| compare_keys(isa, keys, words, payloads));
     }
@@ -200,7 +216,7 @@ impl KeyIndex {
     fn find_uncached<const NEAR: usize>(
         &self,
         hashes: &[u32],
-        lengths: &[u32],
+        key_bytes: usize,
         words: &[u64],
         payload_bytes: usize,
         records: &mut [u32],
@@ -212,9 +228,7 @@ impl KeyIndex {
                 prefetch(lines, (hash >> shift) as usize + step);
             }
         }
-        // Keys are mostly about as long as the first.
-        let last_word =
-            payload_distance(lengths[0] as usize) + payload_bytes.div_ceil(WORD_BYTES) - 1;
+        let last_word = payload_distance(key_bytes) + payload_bytes.div_ceil(WORD_BYTES) - 1;
         vectorized!(
             |isa| self.find_hashes::<NEAR>(isa, hashes, records, move |record| {
                 prefetch(words, record);
@@ -243,9 +257,10 @@ impl KeyIndex {
             let mut record = 0;
             for step in 0..NEAR {
                 let [hashes, offsets] = &lines[(home + step) & last];
-                let equal = isa.equal_numbers(hashes, hash);
-                let slot = equal.trailing_zeros() as usize % LINE_SLOTS;
-                record = select_unpredictable(equal != 0, offsets[slot], record);
+                // With no equal hash this is 32, and the shift leaves nothing of the offset.
+                let slot = isa.equal_numbers(hashes, hash).trailing_zeros();
+                let offset = u64::from(offsets[slot as usize % LINE_SLOTS]) >> (slot & u32::BITS);
+                record = record.max(offset as u32);
             }
             if NEAR > 1 {
                 let may_go_on = lines[(home + NEAR - 1) & last][0][LINE_SLOTS - 1] != 0;

@@ -1,7 +1,9 @@
 //! Finds the cells of all rows, and then picks the wanted ones a column at a time.
 
+use bumpalo::Bump;
 use mrrun_core::error::Result;
 use mrrun_core::simd::{Isa, WINDOW, vectorized};
+use mrrun_core::value::{Column, Gap};
 
 use super::CsvLayout;
 use super::dialect::{Dialect, Flaw};
@@ -12,7 +14,6 @@ use crate::parse::grid::{Grid, NULL};
 use crate::parse::nulls::NullTexts;
 use crate::parse::table::{Table, TableFinder};
 use crate::parse::{Batch, Parsed, Parser};
-use mrrun_core::value::{Column, Gap, Values};
 
 #[derive(Default)]
 pub struct Cells {
@@ -87,16 +88,35 @@ fn scan_table(
     (irregular | scanner.open == 0).then_some(scanner.escapes != 0)
 }
 
+/// A column's values, without their quotes and blanks.
 #[inline(never)]
-fn plain_cells<'a>(
+fn values<'a>(
     table: &Table<'_, 'a>,
     index: usize,
     dialect: &Dialect,
     has_escapes: bool,
-    batch: &Batch<'a>,
-) -> &'a [&'a [u8]] {
-    let value = |cell| dialect.value(cell, has_escapes, batch.arena);
-    table.column(index, dialect.lowest_plain(), value, batch.arena)
+    arena: &'a Bump,
+) -> Column<'a> {
+    let lowest_plain = dialect.lowest_plain();
+    table.column_with(index, arena, move |cell| {
+        value_of(cell, lowest_plain, dialect, has_escapes, arena)
+    })
+}
+
+/// As `Dialect::value`. Most cells are their own values.
+#[inline(always)]
+fn value_of<'a>(
+    cell: &'a [u8],
+    lowest_plain: u8,
+    dialect: &Dialect,
+    may_double_quotes: bool,
+    arena: &'a Bump,
+) -> &'a [u8] {
+    match cell {
+        [] => cell,
+        _ if cell[0] > lowest_plain && cell[cell.len() - 1] > b' ' => cell,
+        _ => dialect.value(cell, may_double_quotes, arena),
+    }
 }
 
 /// What splitting found of one row.
@@ -191,21 +211,26 @@ impl Cells {
                 columns.push(batch.gap_column(if is_null { Gap::Null } else { absent }));
                 continue;
             }
-            if dialect.escape.is_none() {
-                let values = Values::Text(plain_cells(&table, index, dialect, has_escapes, batch));
-                columns.push(Column { values, gaps: None });
-                continue;
-            }
-            // Null is told from its text before escapes are undone.
-            let mut column = Column::of(
-                plain_cells(&table, index, dialect, false, batch),
-                batch.arena,
-            );
-            self.nulls.apply(&mut column, batch.arena);
-            if has_escapes {
-                let unescaped = |cell| dialect.unescaped_value(cell, batch.arena);
-                column.values = Values::Text(table.column(index, u8::MAX, unescaped, batch.arena));
-                column = column.with_placeholders(batch.arena);
+            let arena = batch.arena;
+            let mut column = if syntax == Syntax::Plain && !table.has_blanks {
+                table.column(index, arena)
+            } else {
+                values(
+                    &table,
+                    index,
+                    dialect,
+                    has_escapes && dialect.escape.is_none(),
+                    arena,
+                )
+            };
+            if dialect.escape.is_some() {
+                // Null is told from its text before escapes are undone.
+                self.nulls.apply(&mut column, arena);
+                if has_escapes {
+                    let unescaped = |cell| dialect.unescaped_value(cell, arena);
+                    column.values = table.column_with(index, arena, unescaped).values;
+                    column = column.with_placeholders(arena);
+                }
             }
             columns.push(column);
         }
@@ -300,11 +325,14 @@ impl Cells {
                 let index = position.index(split.cells as usize);
                 if index < split.cells as usize {
                     let at = split.first as usize + index;
-                    *cell = match &record[starts[at] as usize..starts[at + 1] as usize - gap] {
-                        [] => &record[..0],
-                        text if (text[0] > lowest_plain) & (text[text.len() - 1] > b' ') => text,
-                        text => dialect.value(text, split.may_double_quotes, batch.arena),
-                    };
+                    let text = &record[starts[at] as usize..starts[at + 1] as usize - gap];
+                    *cell = value_of(
+                        text,
+                        lowest_plain,
+                        dialect,
+                        split.may_double_quotes,
+                        batch.arena,
+                    );
                 }
             }
         }
