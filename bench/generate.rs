@@ -255,7 +255,8 @@ fn event(r: &mut Random, row: u64) -> String {
     columns.join("\t")
 }
 
-/// Keys of 70 and of 100,000 values, a decimal of up to 11 digits, and a double as programs print it.
+/// Keys of 70 and of 100,000 values, a decimal of up to 11 digits, and a double as programs print
+/// it.
 fn reading(r: &mut Random, row: u64) -> String {
     let serial = row * 2_654_435_761 % (1 << 32);
     let day = r.day();

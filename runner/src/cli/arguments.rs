@@ -234,6 +234,7 @@ impl RunArguments {
                 .block_bytes
                 .map_or(usual.block_bytes, |bytes| bytes as usize),
             spill_bytes: self.spill_bytes,
+            ..usual
         }
     }
 }

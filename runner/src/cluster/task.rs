@@ -79,7 +79,10 @@ fn try_to_run(attempt: u64, threads: usize) -> Result<()> {
             .or_else(|| spark_folder(attempt)),
         block_bytes: setup.block_bytes,
         spill_bytes: setup.spill_bytes,
+        headroom: Default::default(),
     };
+    // What a task has sent cannot be taken back.
+    let resources = resources.for_single_attempt();
     if !store::is_remote(setup.delivery.as_ref()) {
         worker_metadata(setup.delivery.as_ref())?;
     }

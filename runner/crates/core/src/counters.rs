@@ -6,10 +6,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::error::{Error, Result};
-use crate::value::{Decimal, Total};
+use crate::headroom::Shortage;
+use crate::value::{Decimal, Total, excerpt};
 
 /// The most counters that plugins and commands keep, and the most values of one counter's `by`.
 pub const MAX_COUNTERS: usize = 10_000;
+/// For the group and the name of one of theirs, so that all of them fit the least `--memory`.
+const MAX_NAME_BYTES: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CounterError {
@@ -19,6 +22,10 @@ pub enum CounterError {
         "the counter `{0}` has more than {MAX_COUNTERS} values of `by`; use a reducer for so many"
     )]
     TooManyValues(String),
+    #[error("the name of a counter has more than {MAX_NAME_BYTES} bytes: `{0}`")]
+    NameTooLong(String),
+    #[error("the counter `{0}`: {1}")]
+    TooLarge(String, Shortage),
     #[error("the counter `{0}` has more than 38 digits")]
     Overflow(String),
 }
@@ -52,6 +59,10 @@ impl CounterSet {
     /// Adding nothing makes the counter exist.
     pub fn add(&mut self, name: CounterName, amount: Total) {
         self.0.entry(name).or_default().add_total(amount);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -112,6 +123,10 @@ pub struct PluginCounters(Mutex<CounterSet>);
 
 impl PluginCounters {
     pub fn add(&self, name: CounterName, amount: i128) -> Result<()> {
+        if name.group.len() + name.name.len() > MAX_NAME_BYTES {
+            let shown = excerpt(format!("{},{}", name.group, name.name).as_bytes(), 60);
+            return Err(CounterError::NameTooLong(shown).into());
+        }
         let mut set = self.0.lock();
         set.add(
             name,

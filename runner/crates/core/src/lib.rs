@@ -6,6 +6,7 @@
 pub mod config;
 pub mod counters;
 pub mod error;
+pub mod headroom;
 pub mod heap;
 pub mod simd;
 pub mod value;

@@ -2,10 +2,18 @@
 
 use mrrun_core::counters::{CounterError, CounterName, CounterSet, MAX_COUNTERS};
 use mrrun_core::error::Result;
+use mrrun_core::headroom::{Headroom, Reservation};
 use mrrun_core::value::{Column, Decimal, Total, Value, Values};
 use mrrun_expr::{Frame, NodeId};
 use mrrun_shuffle::Sums;
 use mrrun_storage::report::RecordCounts;
+
+/// So many counters with `by` keep a table from batch to batch. Each takes 40 KiB or more.
+const MAX_OPEN_TABLES: usize = 8;
+/// What one value of `by` takes in a set and in the report, besides its name.
+const VALUE_BYTES: usize = 320;
+/// So much of that is part of a thread's own share.
+const USUAL_BYTES: usize = 1 << 20;
 
 pub struct Counter {
     pub name: CounterName,
@@ -61,7 +69,14 @@ impl Counter {
 /// Counts one thread's rows.
 pub struct Tallier<'c> {
     tallies: Vec<Tally<'c>>,
-    counted: CounterSet,
+    counted: Counted,
+}
+
+/// What has been put under a name.
+struct Counted {
+    set: CounterSet,
+    bytes: usize,
+    reservation: Reservation,
 }
 
 /// What one counter has counted and not yet put under a name, which is slow.
@@ -71,27 +86,39 @@ struct Tally<'c> {
     total: Option<Total>,
     /// With `by`.
     sums: Option<Sums>,
+    /// How many values of `by` have a name.
+    named_values: usize,
 }
 
 impl<'c> Tallier<'c> {
-    pub fn new(counters: &'c [Counter]) -> Self {
+    pub fn new(counters: &'c [Counter], headroom: &Headroom) -> Self {
         let tallies = counters.iter().map(|counter| Tally {
             counter,
             total: None,
             sums: None,
+            named_values: 0,
         });
         Self {
             tallies: tallies.collect(),
-            counted: CounterSet::default(),
+            counted: Counted {
+                set: CounterSet::default(),
+                bytes: 0,
+                reservation: headroom.reservation("keeping the values of `by`", USUAL_BYTES),
+            },
         }
     }
 
     pub fn count<'a>(&mut self, frame: &'a Frame<'a>) -> Result<()> {
+        let mut tables = 0;
         for tally in &mut self.tallies {
             match tally.counter.counting {
                 Counting::Rows { add, by: None } => tally.add_all(&frame.eval(add)?),
                 Counting::Rows { add, by: Some(by) } => {
-                    tally.add_by_value(frame, add, by, &mut self.counted)?
+                    tally.add_by_value(frame, add, by, &mut self.counted)?;
+                    tables += 1;
+                    if tables > MAX_OPEN_TABLES {
+                        tally.flush(&mut self.counted)?;
+                    }
                 }
                 Counting::RejectedRecords | Counting::FilteredRecords => {}
             }
@@ -103,7 +130,7 @@ impl<'c> Tallier<'c> {
         for tally in &mut self.tallies {
             tally.flush(&mut self.counted)?;
         }
-        Ok(self.counted)
+        Ok(self.counted.set)
     }
 }
 
@@ -119,10 +146,13 @@ impl Tally<'_> {
         frame: &'a Frame<'a>,
         add: NodeId,
         by: NodeId,
-        counted: &mut CounterSet,
+        counted: &mut Counted,
     ) -> Result<()> {
         let all_amounts = frame.eval(add)?;
         let frame = frame.filter(|row| all_amounts.gap(row).is_none());
+        if frame.rows == 0 {
+            return Ok(());
+        }
         let amounts = frame.eval(add)?;
         let values: &[&[u8]] = frame.eval(by)?.slice(frame.arena);
 
@@ -137,17 +167,39 @@ impl Tally<'_> {
         sums.add(values, amounts, frame.arena)
     }
 
-    fn flush(&mut self, counted: &mut CounterSet) -> Result<()> {
+    fn flush(&mut self, counted: &mut Counted) -> Result<()> {
         if let Some(total) = self.total.take() {
-            counted.add(self.counter.name.clone(), total);
+            counted.set.add(self.counter.name.clone(), total);
         }
         if let Some(sums) = self.sums.take() {
             for (value, sum) in sums.iter() {
-                counted.add(self.counter.name_for(value), Total::of(sum));
+                self.add_under_name(value, Total::of(sum), counted)?;
             }
-            self.counter.check_value_count(counted)?;
         }
         Ok(())
+    }
+
+    fn add_under_name(
+        &mut self,
+        value: &[u8],
+        total: Total,
+        counted: &mut Counted,
+    ) -> Result<(), CounterError> {
+        let name = self.counter.name_for(value);
+        let name_bytes = name.group.len() + name.name.len();
+        let known = counted.set.count();
+        counted.set.add(name, total);
+        if counted.set.count() == known {
+            return Ok(());
+        }
+        let own_name = || self.counter.name.name.clone();
+        self.named_values += 1;
+        if self.named_values > MAX_COUNTERS {
+            return Err(CounterError::TooManyValues(own_name()));
+        }
+        counted.bytes += VALUE_BYTES + 2 * name_bytes;
+        let reserved = counted.reservation.grow_to(counted.bytes);
+        reserved.map_err(|shortage| CounterError::TooLarge(own_name(), shortage))
     }
 }
 

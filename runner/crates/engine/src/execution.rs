@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use mrrun_core::error::Result;
 use mrrun_core::value::Value;
@@ -19,7 +19,7 @@ use crate::distributed::RenumberingSink;
 use crate::exchange::ExchangeSink;
 use crate::large_join::{DiskTables, LargeJoin};
 use crate::resources::Shares;
-use crate::shared::{Branch, scan_branches};
+use crate::shared::{Branch, empty_folder, scan_branches};
 use crate::tables::Tables;
 use crate::{
     Budget, Downstream, ExchangeId, FileScan, Graph, Ledger, Pipeline, ReducerInput, Resources,
@@ -52,6 +52,33 @@ pub struct RunRequest<'r> {
     pub resources: &'r Resources,
     /// On a cluster: which of the map tasks, or of the reduce tasks, this is.
     pub task: Option<TaskId>,
+}
+
+impl RunRequest<'_> {
+    fn files(&self) -> impl Iterator<Item = &InputFile> {
+        let inputs = self.inputs.iter().copied().flatten();
+        inputs.chain(self.tables.iter().flatten())
+    }
+
+    /// The memory that keeping track of its files takes.
+    pub(super) fn listing_bytes(&self) -> usize {
+        self.files().map(InputFile::tracking_bytes).sum()
+    }
+
+    /// Whether a run that has failed can start anew.
+    pub(super) fn is_repeatable(&self) -> bool {
+        self.views.is_empty() && self.files().all(|file| file.size.is_some())
+    }
+
+    pub(super) fn with_resources<'r>(&'r self, resources: &'r Resources) -> RunRequest<'r> {
+        RunRequest {
+            span: self.span.clone(),
+            inputs: self.inputs.clone(),
+            progress: self.progress.clone(),
+            resources,
+            ..*self
+        }
+    }
 }
 
 /// What the threads of a run share.
@@ -99,6 +126,7 @@ impl<'c> RunContext<'c> {
             max_units: u32::MAX,
             progress: Arc::default(),
             counters: &self.environment.counts,
+            headroom: &self.request.resources.headroom,
             command_env: self.command_env(),
         }
     }
@@ -119,6 +147,23 @@ impl<'c> RunContext<'c> {
 
 /// Runs the whole graph here.
 pub fn run(request: &RunRequest) -> Result<Totals> {
+    if !request.is_repeatable() {
+        return run_once(&request.with_resources(&request.resources.for_single_attempt()));
+    }
+    let mut is_first = true;
+    let progress = request.progress.load(Ordering::Relaxed);
+    request
+        .resources
+        .attempt(request.listing_bytes(), |resources| {
+            if !std::mem::take(&mut is_first) {
+                empty_folder(request.dir)?;
+                request.progress.store(progress, Ordering::Relaxed);
+            }
+            run_once(&request.with_resources(resources))
+        })
+}
+
+fn run_once(request: &RunRequest) -> Result<Totals> {
     Execution::with(request, |execution| {
         let mut ledger = execution.new_ledger();
         execution.scan_inputs(&mut ledger, None)?;
@@ -142,6 +187,7 @@ impl<'l> Loaded<'l> {
         let spills = SpillArea::new(spill_dir.into(), resources.block_bytes);
         let mut environment = Environment {
             date: request.date,
+            headroom: resources.headroom.clone(),
             ..Environment::default()
         };
         let tables = Tables::load(request, &spills, &mut environment)?;
@@ -169,7 +215,12 @@ pub struct Execution<'e> {
 impl<'e> Execution<'e> {
     /// Loads the tables, shares out what is left of the resources, and calls `work`.
     pub fn with<T>(request: &RunRequest, work: impl FnOnce(&Execution) -> Result<T>) -> Result<T> {
-        Execution::with_all(&[Loaded::new(request)?], |all| work(&all[0]))
+        let done = Execution::with_all(&[Loaded::new(request)?], |all| work(&all[0]))?;
+        // A large join passes over rows that fail, and so may have missed their matches.
+        match request.resources.headroom.shortage() {
+            Some(shortage) => Err(shortage.into()),
+            None => Ok(done),
+        }
     }
 
     /// Shares the resources among runs that go on at once, and calls `work`.

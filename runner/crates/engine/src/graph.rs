@@ -116,6 +116,30 @@ pub enum SinkNode {
     Output,
 }
 
+impl Operator {
+    /// The node that it evaluates.
+    pub(crate) fn computed(self) -> Option<NodeId> {
+        match self {
+            Self::Explode { list: node, .. }
+            | Self::Join { matches: node, .. }
+            | Self::Assign { value: node, .. }
+            | Self::Filter(node)
+            | Self::Check(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// The input node that it sets.
+    pub(crate) fn supplied(self) -> Option<NodeId> {
+        match self {
+            Self::Explode { item: node, .. }
+            | Self::Join { row: node, .. }
+            | Self::Assign { input: node, .. } => Some(node),
+            _ => None,
+        }
+    }
+}
+
 impl Pipeline {
     /// The scan and the number of its input, if the pipeline reads one of the job's inputs.
     pub fn input_scan(&self) -> Option<(&FileScan, usize)> {

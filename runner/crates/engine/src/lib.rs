@@ -3,6 +3,7 @@
 //! The engine knows sources, reducers and sinks only through their traits. It knows nothing of job
 //! files, plugins or where an output is published.
 
+mod attempts;
 mod counting;
 mod distributed;
 mod error;

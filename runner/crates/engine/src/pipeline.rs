@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use bumpalo::Bump;
 use mrrun_core::error::Result;
+use mrrun_core::headroom::Reservation;
+use mrrun_core::value::{Column, Values};
 use mrrun_core::work::Ticket;
 use mrrun_expr::{Evaluator, Frame};
 use mrrun_storage::listing::InputFile;
@@ -14,10 +17,17 @@ use crate::join::Join;
 use crate::verdicts::{OnFault, Verdicts};
 use crate::{Metric, Operator, RunContext, Sink, SinkWriter, Totals};
 
+/// How often a long text is held on its way through a sink, and through the merge after it.
+const SINK_COPIES: usize = 3;
+/// So much of a block's bad records is part of a thread's own share.
+const USUAL_BAD_BYTES: usize = 1 << 20;
+
 /// All of a pipeline but its source.
 pub struct Downstream<'d> {
     pub context: &'d RunContext<'d>,
     pub(super) operators: &'d [Operator],
+    /// One for each such operator.
+    explodes: Vec<Explode<'d>>,
     sink: &'d dyn Sink,
     /// The sink sees tickets whose sources count from here.
     first_source: u32,
@@ -27,9 +37,11 @@ pub struct Downstream<'d> {
 
 impl<'d> Downstream<'d> {
     pub fn new(context: &'d RunContext<'d>, operators: &'d [Operator], sink: &'d dyn Sink) -> Self {
+        let program = &context.request.graph.program;
         Self {
             context,
             operators,
+            explodes: Explode::all_in(operators, program),
             sink,
             first_source: 0,
             next_source: AtomicU32::new(0),
@@ -53,12 +65,14 @@ impl<'d> Downstream<'d> {
     /// For one thread, which must `finish` it.
     pub(super) fn worker(&self) -> PipelineWorker<'_> {
         let request = self.context.request;
+        let headroom = &request.resources.headroom;
         PipelineWorker {
             downstream: self,
             sink: self.sink.writer(),
             views: request.views.iter().map(|view| view.writer()).collect(),
-            tallier: Tallier::new(&request.graph.counters),
+            tallier: Tallier::new(&request.graph.counters, headroom),
             totals: Totals::default(),
+            bad_records: headroom.reservation("keeping the bad record", USUAL_BAD_BYTES),
         }
     }
 
@@ -86,6 +100,8 @@ pub struct PipelineWorker<'w> {
     views: Vec<Box<dyn SinkWriter + 'w>>,
     tallier: Tallier<'w>,
     totals: Totals,
+    /// For those of the open unit.
+    pub(super) bad_records: Reservation,
 }
 
 impl PipelineWorker<'_> {
@@ -137,7 +153,7 @@ impl PipelineWorker<'_> {
         frame: &'a Frame<'a>,
         verdicts: &mut Verdicts<'a, '_>,
     ) -> Result<()> {
-        self.apply(self.downstream.operators, frame, verdicts)
+        self.apply_within_memory(self.downstream.operators, frame, verdicts)
     }
 
     /// Takes rows that are no records of a file through all operators. If the open unit, which is
@@ -153,6 +169,36 @@ impl PipelineWorker<'_> {
         Ok(())
     }
 
+    /// As `apply`. If the rows take much memory together, it goes a record at a time.
+    fn apply_within_memory<'a>(
+        &mut self,
+        operators: &[Operator],
+        frame: &'a Frame<'a>,
+        verdicts: &mut Verdicts<'a, '_>,
+    ) -> Result<()> {
+        let memory = frame.memory();
+        memory.forbid_division();
+        if !frame.counts_calls() && !verdicts.is_split() {
+            memory.allow_division();
+        }
+        let outcome = self.apply(operators, frame, verdicts);
+        if !memory.forbid_division() {
+            return outcome;
+        }
+        // In the copy, each row's record is at hand, and is not worked out again for each one.
+        verdicts.with_piece(frame, 0..frame.rows, &Bump::new(), |frame, verdicts| {
+            let mut scratch = Bump::new();
+            for rows in verdicts.rows_by_record(frame) {
+                scratch.reset();
+                verdicts.with_piece(frame, rows, &scratch, |record, verdicts| {
+                    let outcome = self.apply(operators, record, verdicts);
+                    outcome.inspect_err(|error| record.blame_for(error))
+                })?;
+            }
+            Ok(())
+        })
+    }
+
     fn apply<'a>(
         &mut self,
         operators: &[Operator],
@@ -164,21 +210,19 @@ impl PipelineWorker<'_> {
                 return Ok(());
             }
             let rest = &operators[index + 1..];
+            if self.leaves_trace(operator) {
+                frame.memory().forbid_division();
+            }
             match operator {
-                Operator::Explode { list, item } => {
-                    let program = &self.downstream.context.request.graph.program;
-                    let explode = Explode {
-                        list,
-                        item,
-                        item_type: &program[item].signature.kind,
-                    };
+                Operator::Explode { item, .. } => {
+                    let explode = Explode::of_item(&self.downstream.explodes, item);
                     return explode.run(frame, verdicts, &mut |rows, verdicts| {
-                        self.apply(rest, rows, verdicts)
+                        self.apply_within_memory(rest, rows, verdicts)
                     });
                 }
                 Operator::Join { matches, row } => {
                     return Join { matches, row }.run(frame, verdicts, &mut |rows, verdicts| {
-                        self.apply(rest, rows, verdicts)
+                        self.apply_within_memory(rest, rows, verdicts)
                     });
                 }
                 Operator::Assign { input, value } => frame.set(input, frame.eval(value)?),
@@ -186,8 +230,12 @@ impl PipelineWorker<'_> {
                     frame = frame.passing(verdicts.check(frame, condition)?)
                 }
                 Operator::Check(node) => {
-                    verdicts.check(frame, node)?;
+                    let column = verdicts.check(frame, node)?;
+                    if self.downstream.context.environment.headroom.is_drawn_on() {
+                        frame.memory().reserve(SINK_COPIES * text_bytes(column))?;
+                    }
                 }
+                Operator::Accept if verdicts.is_trial() => return Ok(()),
                 Operator::Accept => {
                     let accepted = verdicts.accept(frame);
                     return self.apply(
@@ -225,7 +273,17 @@ impl PipelineWorker<'_> {
         if frame.rows == 0 {
             return Ok(());
         }
+        frame.memory().forbid_division();
         self.sink.add(frame)
+    }
+
+    /// Whether it would show if rows went through the operator twice.
+    fn leaves_trace(&self, operator: Operator) -> bool {
+        match operator {
+            Operator::Accept | Operator::Count | Operator::Measure(_) | Operator::Flag => true,
+            Operator::Show(_) => !self.views.is_empty(),
+            _ => false,
+        }
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
@@ -235,5 +293,12 @@ impl PipelineWorker<'_> {
             view.finish()?;
         }
         self.sink.finish()
+    }
+}
+
+fn text_bytes(column: Column) -> usize {
+    match column.values {
+        Values::Text(texts) => texts.iter().map(|text| text.len()).sum(),
+        _ => 0,
     }
 }

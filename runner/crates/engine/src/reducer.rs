@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
-use mrrun_core::work::{Ticket, WorkerPool};
+use mrrun_core::work::Ticket;
 use mrrun_expr::{Evaluator, Frame};
 use mrrun_shuffle::{ArenaReader, Batches, Exchange, Groups, Merger, Record, Run, limit_fan_in};
 use parking_lot::Mutex;
 
 use crate::pipeline::{Downstream, PipelineWorker};
-use crate::turns::Turns;
+use crate::turns::{Turn, Turns};
 
 /// Turns the records of an exchange into rows.
 pub trait Reducer: Send + Sync {
@@ -43,9 +43,8 @@ impl<'o> RangeOutput<'o, '_> {
         self.evaluator
     }
 
-    /// Waits until this range may take more than a thread's share of the memory.
-    pub(super) fn wait_for_turn(&self, pool: &WorkerPool) -> Result<()> {
-        self.turns.wait_for(self.ticket.source as usize, pool)
+    pub(super) fn turn(&self) -> Turn<'o> {
+        self.turns.of(self.ticket.source as usize)
     }
 
     pub fn push<'a>(&mut self, rows: &'a Frame<'a>) -> Result<()> {

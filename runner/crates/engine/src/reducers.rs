@@ -40,10 +40,7 @@ impl Reducer for AggregateReducer {
         let exchange = input.exchange;
         let context = downstream.context;
         let program = &context.request.graph.program;
-        let memory = FoldMemory {
-            list_bytes: context.request.resources.memory / MEMORY_PER_LIST_BYTE,
-            ..fold_memory(context)
-        };
+        let memory = fold_memory(context);
         input.reduce_ranges(downstream, true, || AggregatingThread {
             folder: GroupFolder::new(exchange, &self.0, program, memory),
             own_list_bytes: context.shares.list,
@@ -52,11 +49,11 @@ impl Reducer for AggregateReducer {
     }
 }
 
-/// One thread's share.
+/// One thread's share. Only in its turn may it make a list that is larger than `Shares::list`.
 pub(super) fn fold_memory<'c>(context: &'c RunContext) -> FoldMemory<'c> {
     let shares = context.shares;
     FoldMemory {
-        list_bytes: shares.list,
+        list_bytes: context.request.resources.memory / MEMORY_PER_LIST_BYTE,
         number_bytes: shares.list.min(shares.allowance.bytes),
         block_bytes: shares.allowance.block_bytes,
         pool: context.pool,
@@ -83,7 +80,7 @@ impl AggregatingThread<'_> {
         let own_arena = Bump::new();
         let mut arena = arena;
         if self.folder.list_bytes() > self.own_list_bytes {
-            output.wait_for_turn(self.pool)?;
+            output.turn().wait(self.pool)?;
             arena = &own_arena;
         }
         output.push(

@@ -3,16 +3,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use mrrun_core::headroom::Headroom;
 use mrrun_shuffle::Allowance;
 use rustix::process::{Resource, getrlimit};
 
 use crate::RunRequest;
 
-const MIB: usize = 1 << 20;
+pub(super) const MIB: usize = 1 << 20;
 /// The program itself, and the allocator's slack.
 const BASE_BYTES: usize = 8 * MIB;
 /// A thread's block, batch, merge buffers and formatted rows.
 const WORKING_BYTES: usize = 5 * MIB;
+/// What a run on one thread takes besides its headroom, if it spills all the time.
+pub(super) const LEAST_RUN_BYTES: usize = BASE_BYTES + WORKING_BYTES + 5 * MIB;
 /// For keeping track of as many folders as a job may have.
 const FOLDER_BYTES: usize = 36 * MIB;
 const MAX_OUTPUT_BYTES_PER_THREAD: usize = 64 * MIB;
@@ -33,6 +36,8 @@ pub struct Resources {
     pub block_bytes: usize,
     /// Replaces a thread's share of the memory, so that tests can force spills.
     pub spill_bytes: Option<usize>,
+    /// Part of `memory`. The engine sets it for each attempt at a run.
+    pub headroom: Headroom,
 }
 
 impl Default for Resources {
@@ -43,6 +48,7 @@ impl Default for Resources {
             temp_dir: None,
             block_bytes: 256 << 10,
             spill_bytes: None,
+            headroom: Headroom::default(),
         }
     }
 }
@@ -119,9 +125,11 @@ impl Shares {
         let input_bytes = input_bytes as usize;
         let resources = request.resources;
         let folder_bytes: usize = all.iter().map(|each| folder_bytes(each)).sum();
+        let listing_bytes: usize = all.iter().map(|each| each.listing_bytes()).sum();
+        let taken = BASE_BYTES + resources.headroom.capacity() + listing_bytes;
         let available = resources
             .memory
-            .saturating_sub(BASE_BYTES + table_bytes + folder_bytes);
+            .saturating_sub(taken + table_bytes + folder_bytes);
 
         // A thread is worth starting for an eighth of a block, if it leaves half of its memory for
         // records.

@@ -3,7 +3,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use mrrun_core::error::Result;
+use mrrun_core::error::{Error, Result};
+use mrrun_core::headroom::Shortage;
 use mrrun_core::value::{Column, Value};
 use mrrun_core::work::Sequencer;
 use mrrun_expr::{Evaluator, Frame, NodeId, Place};
@@ -186,24 +187,38 @@ impl Feeder<'_, '_> {
         for &(record, reason) in &batch.parsed.rejected {
             verdicts.reject(record as usize, || reason.into());
         }
-        self.worker.push(rows, &mut verdicts).map_err(|error| {
-            match self.evaluator.failed_row.take() {
-                Some(record) => error.in_record(record),
-                None => error,
-            }
-        })?;
+        if let Err(error) = self.worker.push(rows, &mut verdicts) {
+            return Err(self.locate(error, batch));
+        }
 
         let accepted = verdicts.accepted();
         let mut rejected = 0;
         for (record, reason) in verdicts.into_rejections() {
             let position = batch.origins.position(record);
             let text = batch.origins.texts()[record];
+            let bytes = entry.size() + Rejection::peak_bytes(&reason, text);
+            if let Err(shortage) = self.worker.bad_records.grow_to(bytes) {
+                return Err(Error::from(shortage).in_record(record));
+            }
             entry.reject(Rejection::new(position, self.reason_prefix, reason, text));
             rejected += 1;
         }
         entry.counts.accepted += accepted;
         entry.counts.filtered += batch.record_count as u64 - accepted - rejected;
         Ok(())
+    }
+
+    /// Names the record that the error is about, if one is.
+    fn locate(&self, error: Error, batch: &RecordBatch) -> Error {
+        let mut record = self.evaluator.failed_row.take();
+        if record.is_none() && Shortage::is_behind(&error) {
+            let texts = batch.origins.texts();
+            record = (0..texts.len()).max_by_key(|&record| texts[record].len());
+        }
+        match record {
+            Some(record) => error.in_record(record),
+            None => error,
+        }
     }
 }
 

@@ -7,9 +7,9 @@ use mrrun_shuffle::SpillArea;
 
 use crate::execution::scan_run;
 use crate::large_join::{DiskTables, WindowedTable, Workspace};
-use crate::resources::Shares;
+use crate::resources::{LEAST_RUN_BYTES, Shares};
 use crate::table::{LoadedTable, TableSink};
-use crate::{Downstream, Ledger, RunContext, RunRequest, SinkNode, SourceNode};
+use crate::{Downstream, Ledger, Resources, RunContext, RunRequest, SinkNode, SourceNode};
 
 /// What a run's tables take, besides their places in its environment.
 #[derive(Default)]
@@ -34,12 +34,12 @@ impl Tables {
                 continue;
             };
             let files = &request.tables[id.0];
-            let free_bytes = tables.free_bytes(resources.memory);
+            let free_bytes = tables.free_bytes(resources);
             let max_bytes = free_bytes.min(resources.spill_bytes.unwrap_or(usize::MAX));
             let sizes = files.iter().map(|it| it.size.unwrap_or(free_bytes as u64));
             let file_bytes = sizes.sum();
 
-            let join_bytes = tables.join_bytes(resources.memory);
+            let join_bytes = tables.join_bytes(resources);
             let shares = Shares::for_input(request, file_bytes, tables.memory_bytes + join_bytes);
             let pool = WorkerPool::new(shares.threads);
             let workspace = Workspace::new(&pool, spills, resources, join_bytes);
@@ -64,19 +64,22 @@ impl Tables {
             }
         }
         if !tables.on_disk.tables.is_empty() {
-            tables.on_disk.bytes = tables.join_bytes(resources.memory);
+            tables.on_disk.bytes = tables.join_bytes(resources);
         }
         Ok(tables)
     }
 
-    /// All tables together may take half of the memory.
-    fn free_bytes(&self, memory: usize) -> usize {
-        (memory / 2).saturating_sub(self.memory_bytes)
+    /// All tables together may take half of the memory, unless the headroom needs that.
+    fn free_bytes(&self, resources: &Resources) -> usize {
+        let taken = resources.headroom.capacity() + LEAST_RUN_BYTES;
+        let most = (resources.memory / 2).min(resources.memory.saturating_sub(taken));
+        most.saturating_sub(self.memory_bytes)
     }
 
     /// For tables on disk: what those in memory leave, but enough to sort with.
-    fn join_bytes(&self, memory: usize) -> usize {
-        self.free_bytes(memory).max(memory / 8)
+    fn join_bytes(&self, resources: &Resources) -> usize {
+        let beside_headroom = resources.memory - resources.headroom.capacity();
+        self.free_bytes(resources).max(beside_headroom / 8)
     }
 
     /// The memory that the rest of the run cannot have.

@@ -119,16 +119,26 @@ pub struct TimelineRequest<'r> {
 impl TimelineRequest<'_> {
     /// One timeline for each of `files`, from one pass over them.
     pub fn read(&self, files: &[InputFile]) -> Result<Vec<Timeline>> {
-        let affordable_threads = (self.resources.memory / THREAD_BYTES).max(1);
-        let pool = WorkerPool::new(self.resources.threads.min(affordable_threads));
-        let environment = Environment::default();
+        let listing_bytes = files.iter().map(InputFile::tracking_bytes).sum();
+        (self.resources).attempt(listing_bytes, |resources| self.read_with(resources, files))
+    }
+
+    fn read_with(&self, resources: &Resources, files: &[InputFile]) -> Result<Vec<Timeline>> {
+        let headroom = &resources.headroom;
+        let affordable_threads = ((resources.memory - headroom.capacity()) / THREAD_BYTES).max(1);
+        let pool = WorkerPool::new(resources.threads.min(affordable_threads));
+        let environment = Environment {
+            headroom: headroom.clone(),
+            ..Environment::default()
+        };
         let scan = Scan {
             files,
             pool: &pool,
-            block_bytes: self.resources.block_bytes,
+            block_bytes: resources.block_bytes,
             max_units: u32::MAX,
             progress: Default::default(),
             counters: &environment.counts,
+            headroom,
             command_env: CommandEnv {
                 dir: self.dir,
                 processes: self.resources.threads,

@@ -25,14 +25,28 @@ struct Progress {
     finished: BTreeSet<usize>,
 }
 
-impl Turns {
-    pub fn wait_for(&self, range: usize, pool: &WorkerPool) -> Result<()> {
-        let mut progress = self.progress.lock();
-        while progress.earliest_unfinished < range {
+/// That of one range.
+#[derive(Clone, Copy)]
+pub struct Turn<'t> {
+    turns: &'t Turns,
+    range: usize,
+}
+
+impl Turn<'_> {
+    /// Waits until the range may take more than a thread's share of the memory.
+    pub fn wait(self, pool: &WorkerPool) -> Result<()> {
+        let mut progress = self.turns.progress.lock();
+        while progress.earliest_unfinished < self.range {
             pool.check()?;
-            self.moved_on.wait_for(&mut progress, CHECK_INTERVAL);
+            self.turns.moved_on.wait_for(&mut progress, CHECK_INTERVAL);
         }
         Ok(())
+    }
+}
+
+impl Turns {
+    pub fn of(&self, range: usize) -> Turn<'_> {
+        Turn { turns: self, range }
     }
 
     pub fn finish(&self, range: usize) {

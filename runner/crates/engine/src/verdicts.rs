@@ -1,6 +1,7 @@
 //! What has become of the records of one batch, on their way through a pipeline's operators.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use bumpalo::Bump;
 use jiff::tz::TimeZone;
@@ -9,6 +10,7 @@ use mrrun_core::value::{Column, Gap, excerpt};
 use mrrun_expr::{Frame, NodeId};
 
 use crate::error::EngineError;
+use crate::explode::SplitRecord;
 
 /// How many characters of each of a row's values a message shows.
 const SHOWN_CHARACTERS: usize = 60;
@@ -59,6 +61,8 @@ pub struct Verdicts<'a, 'l> {
     /// The first reason against each record. Empty until one is bad.
     reasons: Vec<Option<String>>,
     accepted: u64,
+    /// Set if there is one record, and frames have only some of its rows.
+    split: Option<Rc<SplitRecord>>,
 }
 
 /// Maps the rows of a frame to the records that they came from, which ascend.
@@ -82,11 +86,60 @@ impl<'a, 'l> Verdicts<'a, 'l> {
             on_fault,
             reasons: Vec::new(),
             accepted: 0,
+            split: None,
         }
     }
 
     pub fn row_records(&self, frame: &'a Frame<'a>) -> RowRecords<'a> {
         RowRecords(frame.rows_in(self.records))
+    }
+
+    /// The rows of each record that the frame has any of.
+    pub fn rows_by_record(
+        &self,
+        frame: &'a Frame<'a>,
+    ) -> impl Iterator<Item = Range<usize>> + use<'a> {
+        let records = self.row_records(frame);
+        let mut start = 0;
+        (1..=frame.rows).filter_map(move |end| {
+            let goes_on = end < frame.rows && records.of_row(end) == records.of_row(start);
+            (!goes_on).then(|| std::mem::replace(&mut start, end)..end)
+        })
+    }
+
+    /// Calls `work`, which takes the rows of the only record through the operators in pieces.
+    pub fn with_split(
+        &mut self,
+        split: SplitRecord,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.split = Some(Rc::new(split));
+        let outcome = work(self);
+        self.split = None;
+        // Each piece has counted it.
+        self.accepted = self.accepted.min(1);
+        outcome
+    }
+
+    pub fn is_split(&self) -> bool {
+        self.split.is_some()
+    }
+
+    /// If so, the rows go no further than the last check.
+    pub fn is_trial(&self) -> bool {
+        self.split.as_ref().is_some_and(|split| split.is_trial)
+    }
+
+    /// How many rows of a record have come with `node`, if `more` do now.
+    pub fn count_rows(&self, node: NodeId, more: usize) -> usize {
+        match &self.split {
+            Some(split) => split.count_rows(node, more),
+            None => more,
+        }
+    }
+
+    pub fn has_rejections(&self) -> bool {
+        self.reasons.iter().any(Option::is_some)
     }
 
     /// For a record that the source could not parse.
@@ -140,8 +193,8 @@ impl<'a, 'l> Verdicts<'a, 'l> {
         frame
     }
 
-    /// Calls `work` with some rows of `frame`, which are all the rows of their records, and with
-    /// the verdicts on those. Whatever it computes is in `arena`.
+    /// Calls `work` with some rows of `frame`, and with the verdicts on their records.
+    /// Whatever it computes is in `arena`.
     pub fn with_piece<'p>(
         &mut self,
         frame: &'a Frame<'a>,
@@ -165,6 +218,7 @@ impl<'a, 'l> Verdicts<'a, 'l> {
             }
             let mut verdicts = Verdicts::new(piece_records, self.on_fault);
             verdicts.reasons = self.reasons.get(records).unwrap_or_default().to_vec();
+            verdicts.split = self.split.clone();
             work(piece, &mut verdicts)?;
 
             self.accepted += verdicts.accepted;

@@ -156,6 +156,7 @@ impl Binder {
             label: self.label.clone(),
             depth,
             stored: None,
+            item_finder: None,
         });
         new_id
     }

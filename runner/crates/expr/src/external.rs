@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 use mrrun_core::counters::PluginCounters;
+use mrrun_core::headroom::Headroom;
 use mrrun_core::value::Value;
 
 use crate::{BindResult, Binder, NodeId};
@@ -55,4 +56,5 @@ pub struct Environment {
     /// In the order in which `Op::Lookup` numbers them.
     pub tables: Vec<Box<dyn Table>>,
     pub counts: PluginCounters,
+    pub headroom: Headroom,
 }

@@ -42,7 +42,7 @@ impl<'a> FanOut<'a> {
                     .stored
                     .as_ref()
                     .is_some_and(|stored| self.parent.has(stored.slot)),
-                _ => node.args.iter().all(|arg| inherited[arg.0]),
+                _ => !node.counts_calls() && node.args.iter().all(|arg| inherited[arg.0]),
             };
             inherited[index] = can_be_derived || self.parent.has(NodeId(index));
         }

@@ -1,15 +1,18 @@
 //! Runs a program over one batch.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 use bumpalo::Bump;
-use mrrun_core::error::Result;
+use mrrun_core::error::{Error, Result};
+use mrrun_core::headroom::Shortage;
 use mrrun_core::value::{Column, Gap, Scalar, Value, Values, stored};
+use mrrun_core::work::check_interrupt;
 
+use crate::columns::Columns;
 use crate::fan_out::FanOut;
 use crate::program::Node;
-use crate::{Call, Constant, Environment, FailedRow, Kernel, NodeId, Op, Program};
+use crate::{BatchMemory, Call, Constant, Environment, FailedRow, Kernel, NodeId, Op, Program};
 
 /// One thread's copy of a program's kernels.
 pub struct Evaluator<'p> {
@@ -19,6 +22,7 @@ pub struct Evaluator<'p> {
     kernels: Vec<RefCell<Option<Box<dyn Kernel>>>>,
     /// If so, how often a row is computed must not depend on the other rows of its batch.
     counts_calls: bool,
+    memory: BatchMemory,
     /// After a failure, the row of the batch's first frame that caused it.
     pub failed_row: FailedRow,
 }
@@ -26,22 +30,25 @@ pub struct Evaluator<'p> {
 impl<'p> Evaluator<'p> {
     pub fn new(program: &'p Program, environment: &'p Environment) -> Self {
         let kernels = program.nodes.iter().map(|_| RefCell::default()).collect();
-        let counts_calls = program.nodes.iter().any(|node| match &node.op {
-            Op::Kernel(kernel) => kernel.counts_calls(),
-            _ => false,
-        });
+        let counts_calls = program.nodes.iter().any(Node::counts_calls);
         Self {
             program,
             environment,
             kernels,
             counts_calls,
+            memory: BatchMemory::new(&environment.headroom),
             failed_row: FailedRow::default(),
         }
     }
 
-    /// A frame with no columns yet. The caller sets those of the inputs.
+    /// A batch's first frame, with no columns yet. The caller sets those of the inputs.
     pub fn frame<'a>(&'a self, rows: usize, arena: &'a Bump) -> &'a Frame<'a> {
-        let columns = arena.alloc_slice_fill_with(self.kernels.len(), |_| Cell::new(None));
+        self.memory.return_to(0);
+        self.empty_frame(rows, arena)
+    }
+
+    fn empty_frame<'a>(&'a self, rows: usize, arena: &'a Bump) -> &'a Frame<'a> {
+        let columns = arena.alloc(Columns::new(arena));
         arena.alloc(Frame {
             evaluator: self,
             arena,
@@ -58,8 +65,8 @@ pub struct Frame<'a> {
     evaluator: &'a Evaluator<'a>,
     pub arena: &'a Bump,
     pub rows: usize,
-    /// One slot for each node. Every column has `rows` rows.
-    columns: &'a [Cell<Option<Column<'a>>>],
+    /// Every column has `rows` rows.
+    columns: &'a Columns<'a>,
     /// `None` for a batch's first frame.
     selection: Option<Selection<'a>>,
     /// The last place on the way to this frame where rows were repeated.
@@ -75,6 +82,29 @@ struct Selection<'a> {
 }
 
 impl<'a> Frame<'a> {
+    pub(super) fn program(&self) -> &'a Program {
+        self.evaluator.program
+    }
+
+    #[inline]
+    pub fn memory(&self) -> &'a BatchMemory {
+        &self.evaluator.memory
+    }
+
+    /// Whether computing a row twice may show, as it does in a plugin's counters.
+    #[inline]
+    pub fn counts_calls(&self) -> bool {
+        self.evaluator.counts_calls
+    }
+
+    /// For the frame of one record: names it as the cause, if the error is a lack of memory.
+    pub fn blame_for(&self, error: &Error) {
+        if Shortage::is_behind(error) {
+            let failed_row = &self.evaluator.failed_row;
+            failed_row.set(Some(self.row_in_first_frame(0)));
+        }
+    }
+
     #[inline]
     pub fn set(&self, input: NodeId, column: Column<'a>) {
         let node = &self.evaluator.program[input];
@@ -88,12 +118,12 @@ impl<'a> Frame<'a> {
 
     #[inline]
     fn remember(&self, id: NodeId, column: Column<'a>) {
-        self.columns[id.0].set(Some(column));
+        self.columns.set(id, column, self.arena);
     }
 
     /// A frame of the given rows, which may repeat. It inherits every column.
     pub fn select(&'a self, rows: &'a [u32]) -> &'a Self {
-        let empty = self.evaluator.frame(rows.len(), self.arena);
+        let empty = self.evaluator.empty_frame(rows.len(), self.arena);
         let selection = Some(Selection { parent: self, rows });
         self.arena.alloc(Frame {
             selection,
@@ -113,7 +143,7 @@ impl<'a> Frame<'a> {
 
     /// Whether the node's column is at hand, here or in a frame that this was selected from.
     pub(super) fn has(&self, id: NodeId) -> bool {
-        self.columns[id.0].get().is_some()
+        self.columns.get(id).is_some()
             || self
                 .selection
                 .is_some_and(|selection| selection.parent.has(id))
@@ -121,7 +151,7 @@ impl<'a> Frame<'a> {
 
     /// Each column that the frame has or inherits, with its node.
     pub fn known_columns(&self) -> impl Iterator<Item = (NodeId, Column<'a>)> {
-        let ids = (0..self.columns.len()).map(NodeId);
+        let ids = (0..self.program().nodes.len()).map(NodeId);
         ids.filter_map(|id| Some((id, self.cached(id)?)))
     }
 
@@ -135,11 +165,14 @@ impl<'a> Frame<'a> {
     where
         'a: 'p,
     {
-        let copy = self.evaluator.frame(rows.len(), arena);
+        let copy = self.evaluator.empty_frame(rows.len(), arena);
         for (id, column) in self.known_columns() {
             copy.remember(id, column.slice_rows(rows.clone()));
         }
-        work(copy).inspect_err(|_| {
+        let outer_bytes = self.memory().bytes();
+        let outcome = work(copy);
+        self.memory().return_to(outer_bytes);
+        outcome.inspect_err(|_| {
             let failed_row = &self.evaluator.failed_row;
             if let Some(row) = failed_row.get() {
                 failed_row.set(Some(self.row_in_first_frame(rows.start + row)));
@@ -219,7 +252,7 @@ impl<'a> Frame<'a> {
 
     /// The node's column, if this frame or one that it was selected from has it.
     fn cached(&self, id: NodeId) -> Option<Column<'a>> {
-        if let Some(column) = self.columns[id.0].get() {
+        if let Some(column) = self.columns.get(id) {
             return Some(column);
         }
         let Selection { parent, rows } = self.selection?;
@@ -229,6 +262,8 @@ impl<'a> Frame<'a> {
     }
 
     fn compute(&'a self, id: NodeId) -> Result<Column<'a>> {
+        // One long record can take seconds, and has no other place at which to stop.
+        check_interrupt()?;
         let node = &self.evaluator.program[id];
         let environment = self.evaluator.environment;
         let kind = &node.signature.kind;
@@ -237,7 +272,6 @@ impl<'a> Frame<'a> {
         }
         if let Some(fan_out) = self.fan_out
             && !node.args.is_empty()
-            && !self.evaluator.counts_calls
             && fan_out.is_inherited(id, self.evaluator.program)
         {
             return fan_out.eval(self, id);
@@ -257,7 +291,7 @@ impl<'a> Frame<'a> {
                 let found = environment.tables[*table].find(call.texts(0), self.arena);
                 Ok(found_rows(found, &call))
             }
-            Op::Kernel(kernel) => self.run_kernel(id, kernel.as_ref(), &self.call(node)?),
+            Op::Kernel(kernel) => self.run_kernel(id, kernel.as_ref(), self.call(node)?),
             Op::Logic(connective) => self.logic(*connective, &node.args),
             Op::Case => self.case(kind, &node.args),
             Op::Coalesce => self.coalesce(kind, &node.args),
@@ -280,18 +314,18 @@ impl<'a> Frame<'a> {
             label: &node.label,
             environment: self.evaluator.environment,
             failed_row: &self.evaluator.failed_row,
+            memory: self.memory(),
+            refusal: OnceCell::new(),
         })
     }
 
-    fn run_kernel(
-        &self,
-        id: NodeId,
-        prototype: &dyn Kernel,
-        call: &Call<'a>,
-    ) -> Result<Column<'a>> {
+    fn run_kernel(&self, id: NodeId, prototype: &dyn Kernel, call: Call<'a>) -> Result<Column<'a>> {
         let mut slot = self.evaluator.kernels[id.0].borrow_mut();
         let kernel = slot.get_or_insert_with(|| prototype.fork());
-        let outcome = kernel.run(call);
+        let outcome = kernel.run(&call);
+        if let Some(refusal) = call.refusal.into_inner() {
+            return Err(refusal);
+        }
         if outcome.is_err()
             && let Some(failed_row) = call.failed_row.get()
         {

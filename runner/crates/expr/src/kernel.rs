@@ -4,13 +4,20 @@
 //! around it compile as one, with the instructions that `vectorized!` has enabled.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use bumpalo::Bump;
-use mrrun_core::error::Result;
+use mrrun_core::error::{Error, Result};
 use mrrun_core::value::{Column, ColumnBuilder, Fault, Gap, Scalar, Values};
 
-use crate::Environment;
+use crate::items::LONG_TEXT_BYTES;
+use crate::{BatchMemory, Environment};
+
+/// A batch of texts up to this length is small, and needs no account.
+const SHORT_TEXT_BYTES: usize = 128;
+/// No function makes a longer text.
+pub(super) const MAX_TEXT_BYTES: usize = 64 << 20;
+pub(super) const TOO_LONG: NoValue = NoValue::Bad("would give a text of more than 64 MiB");
 
 /// The row of the batch at which a run failed, for the caller to put a file and line to.
 pub type FailedRow = Cell<Option<usize>>;
@@ -62,6 +69,9 @@ pub struct Call<'a> {
     pub environment: &'a Environment,
     /// A kernel that fails the run leaves the row here.
     pub failed_row: &'a FailedRow,
+    pub(super) memory: &'a BatchMemory,
+    /// Set if memory was refused. It stands in place of whatever the kernel returns.
+    pub(super) refusal: OnceCell<Error>,
 }
 
 /// Why a kernel has no result for a row.
@@ -99,6 +109,54 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn keep(&self, text: &[u8]) -> &'a [u8] {
         self.arena.alloc_slice_copy(text)
+    }
+
+    /// As `keep`, for a text that was built in a buffer and may be long.
+    #[inline(always)]
+    pub fn keep_built(&self, text: &[u8]) -> Result<&'a [u8], NoValue> {
+        if text.len() > SHORT_TEXT_BYTES {
+            self.make_room(2 * text.len())?;
+            self.reserve(text.len())?;
+        }
+        Ok(self.keep(text))
+    }
+
+    /// Comes before a kernel puts long texts, or the items of lists, into the arena. After an
+    /// error it may return anything, and should do so soon.
+    pub fn reserve(&self, bytes: usize) -> Result<(), NoValue> {
+        self.ask(|memory| memory.reserve(bytes))
+    }
+
+    /// As `reserve`, for what the kernel holds only while it works on one row.
+    pub fn make_room(&self, bytes: usize) -> Result<(), NoValue> {
+        self.ask(|memory| memory.reserve_briefly(bytes))
+    }
+
+    fn ask(&self, request: impl FnOnce(&BatchMemory) -> Result<()>) -> Result<(), NoValue> {
+        if self.refusal.get().is_some() {
+            return Err(NoValue::Null);
+        }
+        request(self.memory).map_err(|error| {
+            self.refusal.get_or_init(|| error);
+            NoValue::Null
+        })
+    }
+
+    /// Comes before a text that is being built grows to this length.
+    #[inline(always)]
+    pub fn allow_text(&self, bytes: usize) -> Result<(), NoValue> {
+        if bytes <= LONG_TEXT_BYTES {
+            return Ok(());
+        }
+        if bytes > MAX_TEXT_BYTES {
+            return Err(TOO_LONG);
+        }
+        self.make_room(bytes)
+    }
+
+    /// What a kernel returns once memory was refused.
+    pub fn abandon(&self) -> Column<'a> {
+        Column::of::<bool>(&[], self.arena)
     }
 
     /// For each row, the first fault among the arguments, or else a null among them.
@@ -173,7 +231,7 @@ impl<'a> Call<'a> {
         self.map(|row| {
             text.clear();
             write(row, &mut text)?;
-            Ok(self.keep(&text))
+            self.keep_built(&text)
         })
     }
 

@@ -3,9 +3,11 @@
 //!
 //! It does no I/O. Plugins' functions and lookup tables reach it through traits.
 
+mod batch_memory;
 mod bind;
 mod binder;
 mod coercion;
+mod columns;
 mod conditional;
 mod convert;
 mod decimals;
@@ -14,6 +16,7 @@ mod fan_out;
 mod frame;
 pub mod functions;
 mod identity;
+mod items;
 mod kernel;
 mod operators;
 pub mod pattern;
@@ -23,6 +26,7 @@ mod signature;
 mod stored;
 pub mod syntax;
 
+pub use batch_memory::BatchMemory;
 pub use binder::{BindError, BindResult, Binder};
 pub use decimals::Decimals;
 pub use external::{Environment, ExternalFunction, ExternalFunctions, Table};

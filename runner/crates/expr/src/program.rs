@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use mrrun_core::value::{Type, Value};
 
+use crate::items::ItemFinder;
 use crate::stored::Stored;
 use crate::{Connective, Kernel, Signature};
 
@@ -28,6 +29,15 @@ pub struct Node {
     pub(super) depth: usize,
     /// Set for a field that may be stored with a type, and for its conversions.
     pub(super) stored: Option<Stored>,
+    /// Set for a list of texts whose items can be given one by one.
+    pub(super) item_finder: Option<Box<ItemFinder>>,
+}
+
+impl Node {
+    /// Whether computing it twice for a row shows.
+    pub fn counts_calls(&self) -> bool {
+        matches!(&self.op, Op::Kernel(kernel) if kernel.counts_calls())
+    }
 }
 
 pub enum Op {
@@ -95,6 +105,18 @@ impl Program {
             }
         }
         seen
+    }
+
+    /// The nodes that are computed from one of `inputs` or by a kernel that counts its calls, and
+    /// those themselves.
+    pub fn nodes_varying_with(&self, inputs: &[NodeId]) -> HashSet<NodeId> {
+        let mut varying: HashSet<NodeId> = inputs.iter().copied().collect();
+        for (index, node) in self.nodes.iter().enumerate() {
+            if node.counts_calls() || node.args.iter().any(|arg| varying.contains(arg)) {
+                varying.insert(NodeId(index));
+            }
+        }
+        varying
     }
 
     /// Whether `target` can be computed from `known` and constants alone.

@@ -1,5 +1,7 @@
 //! `[[counter]]` and `[bad_records]`.
 
+use std::collections::BTreeSet;
+
 use mrrun_core::config::{Item, Section};
 use mrrun_core::counters::CounterName;
 use mrrun_core::value::{Decimal, NumberMarks, Type};
@@ -15,9 +17,10 @@ const ROW_KEYS: [&str; 3] = ["when", "add", "by"];
 
 pub fn bind(sections: &[Section], scope: &mut dyn Scope, binder: &mut Binder) -> Vec<Counter> {
     let mut counters: Vec<Counter> = Vec::new();
+    let mut names = BTreeSet::new();
     for section in sections {
         let name = read_name(section);
-        if counters.iter().any(|known| known.name == name) {
+        if !names.insert(name.clone()) {
             let CounterName { group, name } = &name;
             let message = format!("the group `{group}` already has a counter `{name}`");
             section.error("name", message);

@@ -104,12 +104,15 @@ impl GraphBuilder {
 
     /// Passes over constants, and nodes that these rows have been checked for.
     fn check(&mut self, nodes: &[NodeId], binder: &Binder) {
-        for &node in nodes
-            .iter()
-            .filter(|&&node| binder.constant_of(node).is_none())
-        {
-            for (_, operators) in &mut self.open {
-                if !operators.contains(&Operator::Check(node)) {
+        for (_, operators) in &mut self.open {
+            let mut checked = std::collections::HashSet::new();
+            for operator in operators.iter() {
+                if let Operator::Check(node) = operator {
+                    checked.insert(*node);
+                }
+            }
+            for &node in nodes {
+                if binder.constant_of(node).is_none() && checked.insert(node) {
                     operators.push(Operator::Check(node));
                 }
             }
@@ -263,9 +266,8 @@ impl BoundJob<'_, '_> {
                     (None, None) => output.inputs(),
                 };
                 graph.check(&consumed, &binder);
-                for counter in &counters {
-                    graph.check(&counter.inputs(), &binder);
-                }
+                let counted = counters.iter().flat_map(|counter| counter.inputs());
+                graph.check(&Vec::from_iter(counted), &binder);
                 graph.push(Operator::Accept);
                 graph.push(Operator::Measure(Metric::MappedRows));
                 graph.push(Operator::Count);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use jiff::Timestamp;
-use mrrun_core::counters::{CounterName, CounterSet};
+use mrrun_core::counters::CounterName;
 use mrrun_core::error::{Error, Result};
 use mrrun_core::value::Total;
 use mrrun_engine::{Resources, RunRequest, TimeSpan, Totals};
@@ -85,7 +85,7 @@ impl Task<'_> {
     /// `totals` are those of the whole task, wherever it ran.
     pub fn report(&self, mut totals: Totals, started: Timestamp) -> Result<Report> {
         let records = totals.records();
-        let mut counters = self.counters(&totals)?;
+        let mut counters = self.counters(&mut totals)?;
         let fields_met = counters.remove(FIELDS_MET).unwrap_or_default();
         let records_by_input = self.records_by_input(&totals);
         // An input with no record may be the one that has the field.
@@ -146,9 +146,9 @@ impl Task<'_> {
         named
     }
 
-    fn counters(&self, totals: &Totals) -> Result<Counters> {
+    fn counters(&self, totals: &mut Totals) -> Result<Counters> {
         let records = totals.records();
-        let mut counted: CounterSet = totals.counters.clone();
+        let mut counted = std::mem::take(&mut totals.counters);
         for counter in &self.plan.graph.counters {
             counter.complete(&mut counted, records)?;
         }

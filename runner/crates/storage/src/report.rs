@@ -4,6 +4,8 @@
 mod flagged_rows;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path};
 
 use mrrun_core::error::{Error, IoContext, Result};
@@ -316,12 +318,18 @@ impl Report {
 
     /// Writes it, and `_SUCCESS`, into a local folder.
     pub fn write(&self, dir: &Path) -> Result<()> {
-        let json = serde_json::to_string_pretty(self).expect("a report is JSON") + "\n";
-        for (name, content) in [(REPORT_FILE, json.as_str()), (SUCCESS_FILE, "")] {
-            let path = dir.join(name);
-            std::fs::write(&path, content).during("write", &path)?;
-        }
-        Ok(())
+        let path = dir.join(REPORT_FILE);
+        self.write_json(&path).during("write", &path)?;
+        let path = dir.join(SUCCESS_FILE);
+        std::fs::write(&path, "").during("write", &path)
+    }
+
+    /// The text is never held whole, as it grows with the number of files.
+    fn write_json(&self, path: &Path) -> io::Result<()> {
+        let mut file = BufWriter::with_capacity(64 << 10, File::create(path)?);
+        serde_json::to_writer_pretty(&mut file, self)?;
+        file.write_all(b"\n")?;
+        file.flush()
     }
 
     /// The records of the input of this name.

@@ -23,6 +23,9 @@ pub fn collect(join: &LargeJoin, spool: &mut Spool, lacking: &[&DiskTable]) -> R
     let graph = context.request.graph;
     let plans: Vec<_> = lacking.iter().map(|it| &graph.tables[it.id.0]).collect();
     let operators = operators_before_probe(join.downstream.operators, &plans, &graph.program);
+    let key = graph.program[plans[0].probe].args[0];
+    let up_to_key = [&operators[..], &[Operator::Check(key)]].concat();
+    let explodes = Explode::all_in(&up_to_key, &graph.program);
     let replay = spool.replay()?;
     let by_thread = context.pool.run(|| {
         let evaluator = context.evaluator();
@@ -31,6 +34,7 @@ pub fn collect(join: &LargeJoin, spool: &mut Spool, lacking: &[&DiskTable]) -> R
             program: &graph.program,
             plan: plans[0],
             operators: &operators,
+            explodes: &explodes,
             writer: DiskTableWriter::new(&plans[0].layout, join.workspace),
         };
         replay.play(&mut prober)?;
@@ -41,18 +45,7 @@ pub fn collect(join: &LargeJoin, spool: &mut Spool, lacking: &[&DiskTable]) -> R
 
 /// The node that an operator computes to decide on rows, and the input that it supplies.
 fn source_and_result(operator: Operator) -> Option<(NodeId, Option<NodeId>)> {
-    match operator {
-        Operator::Explode { list, item } => Some((list, Some(item))),
-        Operator::Join { matches, row } => Some((matches, Some(row))),
-        Operator::Assign { input, value } => Some((value, Some(input))),
-        Operator::Filter(node) | Operator::Check(node) => Some((node, None)),
-        Operator::Accept
-        | Operator::Label(_)
-        | Operator::Count
-        | Operator::Flag
-        | Operator::Measure(_)
-        | Operator::Show(_) => None,
-    }
+    Some((operator.computed()?, operator.supplied()))
 }
 
 /// Those that give the rows which probe the first of `lacking`, and that drop others.
@@ -96,6 +89,7 @@ struct Prober<'p> {
     program: &'p Program,
     plan: &'p TablePlan,
     operators: &'p [Operator],
+    explodes: &'p [Explode<'p>],
     writer: DiskTableWriter<'p>,
 }
 
@@ -133,12 +127,8 @@ impl Prober<'_> {
         // Each row counts as a record, so the limit on rows drops none that the pipeline keeps.
         let verdicts = &mut Verdicts::new(frame, OnFault::RejectRecord);
         match operator {
-            Operator::Explode { list, item } => {
-                let explode = Explode {
-                    list,
-                    item,
-                    item_type: &self.program[item].signature.kind,
-                };
+            Operator::Explode { item, .. } => {
+                let explode = Explode::of_item(self.explodes, item);
                 explode.run(frame, verdicts, &mut |rows, _| {
                     self.apply(rest, rows, start)
                 })
@@ -184,7 +174,7 @@ impl Prober<'_> {
 /// The rows for which no plugin fails to compute `node`. If the pipeline gets as far with one of
 /// the others, it will fail the run there, and name the line.
 fn computable_rows<'a>(frame: &'a Frame<'a>, node: NodeId) -> &'a Frame<'a> {
-    if frame.rows == 0 || frame.eval(node).is_ok() {
+    if frame.rows == 0 || !frame.counts_calls() || frame.eval(node).is_ok() {
         return frame;
     }
     frame.filter(|row| {

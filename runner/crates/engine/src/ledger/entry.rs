@@ -10,6 +10,9 @@ use mrrun_storage::listing::InputFile;
 use mrrun_storage::report::RecordCounts;
 use serde::{Deserialize, Serialize};
 
+/// What the allocator adds to each allocation, on average.
+const ALLOCATION_BYTES: usize = 16;
+
 /// A stretch of a run's entries. Sections come in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LedgerSection {
@@ -27,6 +30,9 @@ pub struct Entry {
     pub(super) lines: u64,
     /// In input order, once the entry is closed.
     pub(super) rejections: Vec<Rejection>,
+    /// What they hold.
+    #[serde(skip)]
+    rejection_bytes: usize,
     /// The line of the unit, from 0, at which a plugin failed the run, and its message.
     pub(super) failure: Option<(u64, String)>,
 }
@@ -39,11 +45,13 @@ impl Entry {
             counts: RecordCounts::default(),
             lines: 0,
             rejections: Vec::new(),
+            rejection_bytes: 0,
             failure: None,
         }
     }
 
     pub fn reject(&mut self, rejection: Rejection) {
+        self.rejection_bytes += rejection.size();
         self.rejections.push(rejection);
     }
 
@@ -61,7 +69,9 @@ impl Entry {
     }
 
     pub fn reject_all(&mut self, rejections: &[Rejection]) {
-        self.rejections.extend_from_slice(rejections);
+        for rejection in rejections {
+            self.reject(rejection.clone());
+        }
     }
 
     pub fn fail_at(&mut self, line: u64, message: String) {
@@ -100,8 +110,7 @@ impl Entry {
 
     /// About how much memory the entry holds.
     pub fn size(&self) -> usize {
-        let rejections = self.rejections.iter().map(Rejection::size);
-        size_of::<Self>() + self.path.len() + rejections.sum::<usize>()
+        size_of::<Self>() + self.path.len() + self.rejection_bytes
     }
 }
 
@@ -160,7 +169,13 @@ impl Rejection {
     }
 
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.json.capacity()
+        // The list that it is in doubles as it grows, and is sorted.
+        2 * size_of::<Self>() + ALLOCATION_BYTES + self.json.capacity()
+    }
+
+    /// The most that making and reporting it takes.
+    pub fn peak_bytes(reason: &str, record: &[u8]) -> usize {
+        reason.len() + BadRecord::peak_bytes(record)
     }
 
     pub(super) fn details(&self) -> Details<'_> {

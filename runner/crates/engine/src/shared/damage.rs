@@ -38,7 +38,6 @@ impl DamageFinder {
     pub fn find(&mut self, request: &RunRequest) -> Result<Vec<Damage>> {
         let resources = request.resources;
         let affordable_threads = (resources.memory / VERIFYING_BYTES).max(1);
-        let pool = WorkerPool::new(resources.threads.min(affordable_threads));
         let mut found = Vec::new();
         for (input, files) in request.inputs.iter().enumerate() {
             let source = request.graph.input_source(input);
@@ -49,8 +48,12 @@ impl DamageFinder {
             let key = |file: &InputFile| (reading.clone(), (file.identity, file.size));
             let mut unknown: Vec<_> = files.iter().collect();
             unknown.retain(|file| file.size.is_some() && !self.problems.contains_key(&key(file)));
-            let problems = pool.map(unknown, |file| {
-                Ok((key(file), problem_of(file, source, request)?))
+            let problems = resources.attempt(request.listing_bytes(), |resources| {
+                let request = request.with_resources(resources);
+                let pool = WorkerPool::new(resources.threads.min(affordable_threads));
+                pool.map(unknown.clone(), |file| {
+                    Ok((key(file), problem_of(file, source, &request)?))
+                })
             })?;
             self.problems.extend(problems);
             for file in *files {
@@ -79,6 +82,7 @@ fn problem_of(
         max_units: u32::MAX,
         progress: Arc::default(),
         counters: &PluginCounters::default(),
+        headroom: &request.resources.headroom,
         command_env: CommandEnv {
             dir: request.dir,
             processes: 1,

@@ -50,7 +50,7 @@ pub fn run_all(requests: &[RunRequest]) -> Vec<Result<Totals>> {
         let members: Vec<_> = group.iter().map(|&index| &requests[index]).collect();
         let outcomes = match members[..] {
             [only] => vec![Outcome::Done(Box::new(crate::run(only)))],
-            _ => run_group(&members),
+            _ => attempt_group(&members),
         };
         let mut again = Vec::new();
         for (index, outcome) in group.into_iter().zip(outcomes) {
@@ -82,6 +82,31 @@ pub fn empty_folder(dir: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// If the headroom runs out, each runs alone, and gets as much as it needs.
+fn attempt_group(requests: &[&RunRequest]) -> Vec<Outcome> {
+    let listing_bytes = requests.iter().map(|request| request.listing_bytes()).sum();
+    let is_repeatable = requests.iter().all(|request| request.is_repeatable());
+    let resources = if is_repeatable {
+        requests[0].resources.for_first_attempt(listing_bytes)
+    } else {
+        requests[0].resources.for_single_attempt()
+    };
+    let requests = requests.iter().map(|it| it.with_resources(&resources));
+    let requests: Vec<_> = requests.collect();
+    let outcomes = run_group(&Vec::from_iter(&requests));
+    let Some(shortage) = resources.headroom.shortage() else {
+        return outcomes;
+    };
+    let after_shortage = |_| {
+        if is_repeatable {
+            Outcome::Alone
+        } else {
+            Outcome::failed(shortage.into())
+        }
+    };
+    outcomes.into_iter().map(after_shortage).collect()
 }
 
 /// At least one of the outcomes is not `Again`.

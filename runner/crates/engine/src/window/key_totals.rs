@@ -89,6 +89,7 @@ impl<'s> TotalsWriter<'s> {
             arena.reset();
             let records = merge.next(arena)?;
             let is_last = records.is_none();
+            memory.wait_for_room(folder.list_bytes())?;
             let keys = folder.fold(records.unwrap_or_default(), is_last, evaluator, arena)?;
             if keys.rows > 0 {
                 tape.push(encode_slots(&self.plan.results, keys, None)?)?;

@@ -23,6 +23,7 @@ use mrrun_expr::{Frame, NodeId};
 use mrrun_shuffle::{Batches, Exchange, Groups, RowDecoder, Slot, Tape, decode, encode};
 
 use crate::reducer::KeyRange;
+use crate::turns::Turn;
 use crate::verdicts::{OnFault, Verdicts};
 use crate::{Downstream, RangeOutput, Reducer, ReducerInput, RowLabel, RunContext};
 use numbering::Numbering;
@@ -54,7 +55,7 @@ impl WindowReducer {
         arena: &mut Bump,
         output: &mut RangeOutput,
     ) -> Result<Groups> {
-        let memory = Memory::new(self, context);
+        let memory = Memory::new(self, context, output.turn());
         let mut decoder = RowDecoder::new(exchange);
         let mut numbering = Numbering::new(self, exchange);
         let mut handover: Option<Handover> = None;
@@ -115,16 +116,27 @@ struct Memory<'c> {
     context: &'c RunContext<'c>,
     /// For each thing that can spill.
     spilling_bytes: usize,
+    /// What cannot spill waits for this, if it outgrows a thread's share.
+    turn: Turn<'c>,
 }
 
 impl<'c> Memory<'c> {
-    fn new(plan: &WindowReducer, context: &'c RunContext<'c>) -> Self {
+    fn new(plan: &WindowReducer, context: &'c RunContext<'c>, turn: Turn<'c>) -> Self {
         let holders: usize = plan.passes.iter().map(WindowPass::holders_of_rows).sum();
         let bytes = context.shares.list.min(context.shares.allowance.bytes);
         Self {
             context,
             spilling_bytes: bytes / holders,
+            turn,
         }
+    }
+
+    /// Comes before `bytes` are held that cannot spill.
+    fn wait_for_room(self, bytes: usize) -> Result<()> {
+        if bytes > self.context.shares.list {
+            self.turn.wait(self.context.pool)?;
+        }
+        Ok(())
     }
 
     fn tape(self) -> Tape<'c> {

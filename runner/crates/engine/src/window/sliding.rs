@@ -14,6 +14,9 @@ use super::error::{Problem, WindowError};
 use super::pass::Compute;
 use super::{Memory, Rows, SlidingAggregate, SlidingKind};
 
+/// A table is held twice while it grows, and the rows themselves need room beside it.
+const MEMORY_PER_KEPT_BYTE: usize = 9;
+
 /// The state of an aggregate over the rows of a frame.
 pub trait Accumulator {
     type Output<'a>: Scalar<'a>;
@@ -39,7 +42,8 @@ pub fn start<'p>(plan: &'p SlidingAggregate, output: NodeId, memory: Memory<'p>)
     let slider = Slider {
         plan,
         label: &memory.context.request.graph.program[output].label,
-        max_bytes: memory.context.shares.list,
+        memory,
+        max_bytes: memory.context.request.resources.memory / MEMORY_PER_KEPT_BYTE,
     };
     match &plan.kind {
         SlidingKind::Sum => slider.with(Sum::default()),
@@ -69,6 +73,8 @@ pub fn is_present(arguments: &[Column], row: usize) -> bool {
 struct Slider<'p> {
     plan: &'p SlidingAggregate,
     label: &'p str,
+    memory: Memory<'p>,
+    /// The same on any threads.
     max_bytes: usize,
 }
 
@@ -100,6 +106,7 @@ impl<'p> Slider<'p> {
                 Err(problem) => return Err(self.error(problem).into()),
             }
         }
+        self.memory.wait_for_room(accumulator.bytes())?;
         Ok(results.finish())
     }
 

@@ -7,16 +7,30 @@ use mrrun_core::value::{
     Column, Decimal, List, NumberMarks, Scalar, ShortNumbers, Type, Value, Values, text_or_list,
 };
 
+use crate::items::{GiveItems, LONG_TEXT_BYTES, TakeItem, with_text};
 use crate::{Call, NoValue};
 
 pub(super) fn json_field_to_list<'a>(call: &Call<'a>) -> Column<'a> {
-    call.map_first(|text| {
+    call.map_first(|text: &[u8]| {
+        if text.len() > LONG_TEXT_BYTES {
+            let items = memchr::memchr_iter(text_or_list::END_OF_ITEM, text).count();
+            // The list doubles as it grows, and the arena keeps its old places.
+            call.reserve(2 * items.next_power_of_two() * size_of::<&[u8]>())?;
+        }
         text_or_list::as_list(text, call.arena).ok_or(NoValue::Bad("is not a list"))
     })
 }
 
+pub(super) fn items_of_json_field(first: &GiveItems, _: &[Value], take: &mut TakeItem) {
+    with_text(first, |text| {
+        if let Some(items) = text_or_list::items(text) {
+            items.for_each(&mut *take);
+        }
+    });
+}
+
 /// A list becomes its items, joined by commas.
-pub(super) fn json_field_to_text<'a>(call: &Call<'a>, zone: &TimeZone) -> Column<'a> {
+pub(super) fn json_field_to_text<'a>(call: &Call<'a>) -> Column<'a> {
     let has_lists = call
         .texts(0)
         .iter()
@@ -25,12 +39,16 @@ pub(super) fn json_field_to_text<'a>(call: &Call<'a>, zone: &TimeZone) -> Column
         return call.args[0];
     }
     call.map_first(|text| {
-        let Some(list) = text_or_list::as_list(text, call.arena) else {
+        let Some(items) = text_or_list::items(text) else {
             return Ok(text);
         };
         let mut joined = Vec::new();
-        Value::List(list).write(zone, &mut joined);
-        Ok(call.keep(&joined))
+        for item in items {
+            joined.extend_from_slice(item.unwrap_or_default());
+            joined.push(b',');
+        }
+        joined.pop();
+        call.keep_built(&joined)
     })
 }
 

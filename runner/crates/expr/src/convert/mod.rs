@@ -85,7 +85,8 @@ impl Binder {
                     kind: to.clone(),
                     ..from.or_null()
                 };
-                self.cast(node, result, kernels::json_field_to_list)
+                let list = self.cast(node, result, kernels::json_field_to_list);
+                self.set_item_finder(list, kernels::items_of_json_field)
             }
             (Type::TextOrList, Type::List(_)) => {
                 let texts = self.conversion(node, &Type::list_of(Type::Text))?;
@@ -96,9 +97,7 @@ impl Binder {
                     kind: Type::Text,
                     ..from
                 };
-                self.cast(node, result, move |call| {
-                    kernels::json_field_to_text(call, &zone)
-                })
+                self.cast(node, result, kernels::json_field_to_text)
             }
             (Type::TextOrList, _) => {
                 let text = self.conversion(node, &Type::Text)?;

@@ -12,8 +12,9 @@ mod time;
 mod url;
 
 use mrrun_core::config::did_you_mean;
-use mrrun_core::value::Type;
+use mrrun_core::value::{Type, Value};
 
+use crate::items::{GiveItems, TakeItem};
 use crate::{BindError, BindResult, Binder, KernelFn, NodeId, Scope, Signature};
 
 /// Every built-in function, under its heading in the manual.
@@ -100,6 +101,17 @@ impl CallSite<'_> {
     /// Ends the binding with a kernel over `args`.
     fn kernel(self, result: Signature, kernel: impl KernelFn) -> BindResult {
         Ok(self.binder.apply(self.name, &self.args, result, kernel))
+    }
+
+    /// As `kernel`, for a list of texts whose items `finder` can give one by one.
+    fn list_kernel(
+        self,
+        kernel: impl KernelFn,
+        finder: impl Fn(&GiveItems, &[Value], &mut TakeItem) + Send + Sync + 'static,
+    ) -> BindResult {
+        let result = list::list_of_pieces();
+        let list = self.binder.apply(self.name, &self.args, result, kernel);
+        Ok(self.binder.set_item_finder(list, finder))
     }
 
     /// The text of an argument that has to be a constant. `role` names it if it is not.

@@ -1,12 +1,14 @@
 //! Functions that take a regular expression.
 
+use std::convert::Infallible;
+
 use mrrun_core::simd::vectorized;
 use mrrun_core::value::Type;
 use regex::bytes::Regex;
 
-use super::list::{list_of_pieces, lists};
-use super::text::{MAX_TEXT_BYTES, TOO_LONG};
+use super::list::lists;
 use super::{ArgumentType, CallSite, Function};
+use crate::items::with_text;
 use crate::pattern::{Extractor, Finder, Submatches, compile};
 use crate::{BindResult, NoValue, Signature};
 
@@ -59,18 +61,37 @@ pub const FUNCTIONS: &[Function] = &[
 fn extract_all(site: CallSite) -> BindResult {
     let extractor = Extractor::new(&site.literal(1, "pattern")?)?;
     let mut groups = Submatches::new(extractor.finder.regex.as_str())?;
-    site.kernel(list_of_pieces(), move |call| {
-        let texts = call.texts(0);
-        lists(call, |row, items| {
-            let Ok(()) =
-                extractor
-                    .finder
-                    .try_each::<std::convert::Infallible>(texts[row], |found| {
-                        items.extend(extractor.group(texts[row], found, &mut groups));
-                        Ok(())
-                    });
-        })
-    })
+    let own_extractor = extractor.clone();
+    let own_groups = groups.clone();
+    site.list_kernel(
+        move |call| {
+            let texts = call.texts(0);
+            lists(call, |row, items| {
+                for_each_match(&extractor, &mut groups, texts[row], |item| items.push(item))
+            })
+        },
+        move |first, _, take| {
+            let mut groups = own_groups.clone();
+            with_text(first, |text| {
+                for_each_match(&own_extractor, &mut groups, text, |item| take(Some(item)))
+            })
+        },
+    )
+}
+
+#[inline(always)]
+fn for_each_match<'t>(
+    extractor: &Extractor,
+    groups: &mut Submatches,
+    text: &'t [u8],
+    mut found: impl FnMut(&'t [u8]),
+) {
+    let Ok(()) = extractor.finder.try_each::<Infallible>(text, |range| {
+        if let Some(group) = extractor.group(text, range, groups) {
+            found(group);
+        }
+        Ok(())
+    });
 }
 
 /// The replacement in the syntax of the regex crate, with each group in braces, so that `$1st`
@@ -131,11 +152,7 @@ fn regex_replace(site: CallSite) -> BindResult {
                         .interpolate_bytes_into(text, &template, out),
                     None => out.extend_from_slice(&template),
                 }
-                if out.len() > MAX_TEXT_BYTES {
-                    Err(TOO_LONG)
-                } else {
-                    Ok(())
-                }
+                call.allow_text(out.len())
             })?;
             out.extend_from_slice(&text[copied..]);
             Ok(())

@@ -12,10 +12,6 @@ use super::{ArgumentType, CallSite, Function};
 use crate::operators::whole;
 use crate::{BindResult, Call, NoValue, Signature};
 
-/// No function makes a longer text.
-pub(super) const MAX_TEXT_BYTES: usize = 64 << 20;
-pub(super) const TOO_LONG: NoValue = NoValue::Bad("would give a text of more than 64 MiB");
-
 const MAX_PADDED_LENGTH: i64 = 10_000;
 const PADDED_TOO_LONG: NoValue = NoValue::Bad("cannot be filled up to more than 10000 characters");
 
@@ -174,6 +170,9 @@ fn change_case<'a>(
     // Short texts are changed fastest side by side, in one pass.
     let texts = call.texts(0);
     let total_bytes: usize = texts.iter().map(|text| text.len()).sum();
+    if call.reserve(total_bytes).is_err() {
+        return call.abandon();
+    }
     let buffer = call
         .arena
         .alloc_slice_fill_copy(total_bytes + simd::COPY_SLACK, 0);
@@ -198,12 +197,14 @@ fn change_case<'a>(
         if text.is_ascii() {
             return Ok(copies[row]);
         }
+        // The library's result, and the copies here and in the arena.
+        call.make_room(3 * text.len())?;
         changed.clear();
         for chunk in text.utf8_chunks() {
             changed.extend_from_slice(on_unicode(chunk.valid()).as_bytes());
             changed.extend_from_slice(chunk.invalid());
         }
-        Ok(call.keep(&changed))
+        call.keep_built(&changed)
     })
 }
 
@@ -224,10 +225,12 @@ fn list_length<'a>(call: &Call<'a>) -> Column<'a> {
 }
 
 fn json_field_length<'a>(call: &Call<'a>) -> Column<'a> {
-    call.map_first(|text| {
-        let length = match text_or_list::as_list(text, call.arena) {
-            Some(list) => list.iter().len(),
-            None => characters::count(text),
+    call.map_first(|text: &[u8]| {
+        let length = match text {
+            [text_or_list::LIST, items @ ..] => {
+                memchr::memchr_iter(text_or_list::END_OF_ITEM, items).count()
+            }
+            _ => characters::count(text),
         };
         Ok(Decimal::from(length as u64))
     })
@@ -292,18 +295,17 @@ fn replace<'a>(call: &Call<'a>) -> Column<'a> {
             }
             out.clear();
             while let Some(at) = simd::find(isa, rest, needle) {
+                call.allow_text(out.len() + at + replacements[row].len())?;
                 out.extend_from_slice(&rest[..at]);
                 out.extend_from_slice(replacements[row]);
                 rest = &rest[at + needle.len()..];
-                if out.len() > MAX_TEXT_BYTES {
-                    return Err(TOO_LONG);
-                }
             }
             if out.is_empty() {
                 return Ok(rest);
             }
+            call.allow_text(out.len() + rest.len())?;
             out.extend_from_slice(rest);
-            Ok(call.keep(&out))
+            call.keep_built(&out)
         }
     ))
 }

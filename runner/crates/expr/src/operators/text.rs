@@ -1,8 +1,9 @@
 //! `||`, `like`, and `in` with a list of texts.
 
 use mrrun_core::simd::{RowJoiner, starts_with};
-use mrrun_core::value::{Column, Gap, Type, Values};
+use mrrun_core::value::{Column, ColumnBuilder, Gap, Type, Values};
 
+use crate::kernel::{MAX_TEXT_BYTES, TOO_LONG};
 use crate::{BindResult, Binder, Call, NodeId, Op, Signature, kernel, pattern};
 
 impl Binder {
@@ -66,9 +67,16 @@ fn concatenate<'a>(call: &Call<'a>) -> Column<'a> {
         separators: &[],
         columns: &parts,
     };
+    let length = joiner.length(0..call.rows);
+    if length > MAX_TEXT_BYTES {
+        return concatenate_long(call, &parts);
+    }
+    if call.reserve(length).is_err() {
+        return call.abandon();
+    }
     let buffer = call
         .arena
-        .alloc_slice_fill_copy(joiner.length(0..call.rows) + RowJoiner::SLACK, 0);
+        .alloc_slice_fill_copy(length + RowJoiner::SLACK, 0);
     let bounds = call.arena.alloc_slice_fill_copy(call.rows + 1, 0);
     joiner.write(0..call.rows, buffer, |row, end| bounds[row + 1] = end);
     let buffer = &*buffer;
@@ -83,4 +91,28 @@ fn concatenate<'a>(call: &Call<'a>) -> Column<'a> {
         values: Values::Text(texts),
         gaps: faults,
     }
+}
+
+/// For a batch in which a row may be too long.
+#[cold]
+fn concatenate_long<'a>(call: &Call<'a>, parts: &[&[&[u8]]]) -> Column<'a> {
+    let gaps = call.gaps();
+    let mut column = ColumnBuilder::new(call.rows, call.arena);
+    for row in 0..call.rows {
+        let length = parts.iter().map(|part| part[row].len()).sum();
+        if let Some(fault @ Gap::Fault(_)) = gaps.and_then(|gaps| gaps[row]) {
+            column.push(Err(fault));
+        } else if length > MAX_TEXT_BYTES {
+            column.push(Err(call.gap(row, TOO_LONG)));
+        } else if call.reserve(length).is_err() {
+            return call.abandon();
+        } else {
+            let mut text = bumpalo::collections::Vec::with_capacity_in(length, call.arena);
+            for part in parts {
+                text.extend_from_slice_copy(part[row]);
+            }
+            column.push(Ok(text.into_bump_slice()));
+        }
+    }
+    column.finish()
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bumpalo::Bump;
 use encoding_rs::Encoding;
+use mrrun_core::headroom::Reservation;
 use mrrun_core::simd::{Isa, WINDOW, vectorized};
 use mrrun_core::work::Ticket;
 
@@ -27,6 +28,8 @@ pub struct Block {
     /// Whether it ends its file.
     pub is_last: bool,
     pub(super) bytes: Vec<u8>,
+    /// For when a long record makes it grow.
+    pub(super) reservation: Reservation,
     /// Set while `bytes` has yet to be read from here.
     pub(super) unread: Option<FileRange>,
     /// `None` if the records are the lines.

@@ -5,9 +5,16 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs::Encoding;
+use mrrun_core::headroom::Headroom;
 
+use super::window::{Bounded, Decompressor, Metered, USUAL_BYTES, Xz, Zstd};
 use crate::hadoop::block_stream::{self, BlockCodec};
 use crate::output::compress::{self, Compressor};
+
+/// Four bytes for each of a block of 900,000.
+const BZIP2_BYTES: usize = 4 << 20;
+/// The largest block, stored and plain.
+const LZ4_BYTES: usize = 8 << 20;
 
 pub type Reader = Box<dyn Read + Send>;
 type Buffered = BufReader<Reader>;
@@ -19,7 +26,7 @@ pub struct Codec {
     /// Every way in which a file may start. `?` is any byte.
     signatures: &'static [&'static [u8]],
     pub compressor: Compressor,
-    open: fn(Buffered) -> io::Result<Reader>,
+    open: fn(Buffered) -> io::Result<Box<dyn Decompressor>>,
 }
 
 pub static CODECS: [Codec; 8] = [
@@ -29,11 +36,11 @@ pub static CODECS: [Codec; 8] = [
         signatures: &[b"\x1f\x8b"],
         compressor: compress::GZIP,
         open: |input| {
-            Ok(Members::of(
-                input,
-                flate2::bufread::GzDecoder::new,
-                flate2::bufread::GzDecoder::into_inner,
-            ))
+            let close = flate2::bufread::GzDecoder::into_inner;
+            bounded(
+                Members::of(input, flate2::bufread::GzDecoder::new, close),
+                0,
+            )
         },
     },
     Codec {
@@ -41,29 +48,21 @@ pub static CODECS: [Codec; 8] = [
         extensions: &["zst", "zstd"],
         signatures: &[b"\x28\xb5\x2f\xfd", b"?\x2a\x4d\x18"],
         compressor: compress::ZSTD,
-        open: |input| {
-            let mut decoder = zstd::Decoder::with_buffer(input)?;
-            decoder.window_log_max(31)?;
-            Ok(Box::new(decoder))
-        },
+        open: |input| Ok(Box::new(Zstd::new(input)?)),
     },
     Codec {
         name: "bzip2",
         extensions: &["bz2"],
         signatures: &[b"BZh?1AY&SY", b"BZh?\x17\x72\x45\x38\x50\x90"],
         compressor: compress::BZIP2,
-        open: |input| Ok(Box::new(bzip2::bufread::MultiBzDecoder::new(input))),
+        open: |input| bounded(bzip2::bufread::MultiBzDecoder::new(input), BZIP2_BYTES),
     },
     Codec {
         name: "xz",
         extensions: &["xz"],
         signatures: &[b"\xfd7zXZ\0"],
         compressor: compress::XZ,
-        open: |input| {
-            Ok(Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(
-                input,
-            )))
-        },
+        open: |input| Ok(Box::new(Xz::new(input)?)),
     },
     Codec {
         name: "lz4",
@@ -72,7 +71,10 @@ pub static CODECS: [Codec; 8] = [
         compressor: compress::LZ4,
         open: |input| {
             let open = |input| lz4_flex::frame::FrameDecoder::new(NeverEnding(input));
-            Ok(Members::of(input, open, |member| member.into_inner().0))
+            bounded(
+                Members::of(input, open, |member| member.into_inner().0),
+                LZ4_BYTES,
+            )
         },
     },
     Codec {
@@ -82,11 +84,8 @@ pub static CODECS: [Codec; 8] = [
         compressor: compress::DEFLATE,
         open: |input| {
             let open = |input| flate2::bufread::ZlibDecoder::new(input);
-            Ok(Members::of(
-                input,
-                open,
-                flate2::bufread::ZlibDecoder::into_inner,
-            ))
+            let close = flate2::bufread::ZlibDecoder::into_inner;
+            bounded(Members::of(input, open, close), 0)
         },
     },
     SNAPPY,
@@ -98,7 +97,7 @@ const SNAPPY: Codec = Codec {
     extensions: &["snappy"],
     signatures: &[],
     compressor: compress::SNAPPY,
-    open: |input| Ok(Box::new(BlockCodec::Snappy.reader(input))),
+    open: |input| bounded(BlockCodec::Snappy.reader(input), 0),
 };
 
 const HADOOP_LZ4: Codec = Codec {
@@ -106,7 +105,7 @@ const HADOOP_LZ4: Codec = Codec {
     extensions: &["lz4"],
     signatures: &[],
     compressor: compress::HADOOP_LZ4,
-    open: |input| Ok(Box::new(BlockCodec::Lz4.reader(input))),
+    open: |input| bounded(BlockCodec::Lz4.reader(input), 0),
 };
 
 impl Codec {
@@ -167,8 +166,26 @@ impl Codec {
     }
 
     pub fn open(&self, input: Reader) -> io::Result<Reader> {
-        (self.open)(BufReader::with_capacity(128 << 10, input))
+        self.open_within(input, &Headroom::default())
     }
+
+    /// Reading fails with a `Shortage` if the file's window does not fit.
+    pub fn open_within(&self, input: Reader, headroom: &Headroom) -> io::Result<Reader> {
+        let decompressor = (self.open)(BufReader::with_capacity(128 << 10, input))?;
+        let reservation = headroom.reservation("its compression window", USUAL_BYTES);
+        Ok(Box::new(Metered::new(decompressor, reservation)))
+    }
+}
+
+/// `window_bytes` may be 0 for a window that is within a thread's own share.
+fn bounded(
+    reader: impl Read + Send + 'static,
+    window_bytes: usize,
+) -> io::Result<Box<dyn Decompressor>> {
+    Ok(Box::new(Bounded {
+        reader,
+        window_bytes,
+    }))
 }
 
 /// Reads one member after another until the input ends.

@@ -19,8 +19,10 @@ mod stream;
 mod text_file;
 mod text_source;
 mod walk;
+mod window;
 
 use encoding_rs::Encoding;
+use mrrun_core::headroom::Headroom;
 
 use text_file::cuts;
 
@@ -51,6 +53,8 @@ pub struct ReadSettings {
     pub is_verbatim: bool,
     /// For a preview: each file ends after this many blocks.
     pub most_blocks: u32,
+    /// That of the run.
+    pub headroom: Headroom,
 }
 
 impl Default for ReadSettings {
@@ -64,6 +68,7 @@ impl Default for ReadSettings {
             max_record: 16 << 20,
             is_verbatim: false,
             most_blocks: u32::MAX,
+            headroom: Headroom::default(),
         }
     }
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use bumpalo::Bump;
 use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
+use mrrun_core::headroom::Headroom;
 use mrrun_core::work::{Ticket, WorkerPool};
 use mrrun_expr::syntax::FieldPath;
 use mrrun_storage::listing::InputFile;
@@ -79,6 +80,8 @@ pub struct Scan<'s> {
     pub progress: Arc<AtomicU64>,
     /// Where the job's own code counts.
     pub counters: &'s PluginCounters,
+    /// For what outgrows a thread's usual buffers.
+    pub headroom: &'s Headroom,
     pub command_env: CommandEnv<'s>,
 }
 
@@ -167,6 +170,21 @@ pub struct BadRecord<'r> {
     pub position: Position,
     pub text: &'r [u8],
     pub reason: String,
+}
+
+impl BadRecord<'_> {
+    /// The most that keeping a bad record with this text takes, as JSON and in a message.
+    pub fn peak_bytes(text: &[u8]) -> usize {
+        /// Its places in several lists, and a usual reason.
+        const FIXED_BYTES: usize = 500;
+        let is_escaped = |byte: &&u8| matches!(byte, ..0x20 | b'"' | b'\\');
+        let json_bytes = text.len() + 5 * text.iter().filter(is_escaped).count();
+        if simdutf8::basic::from_utf8(text).is_ok() {
+            return FIXED_BYTES + json_bytes + text.len();
+        }
+        // A byte may become a replacement character and two hex digits, each held twice.
+        FIXED_BYTES + json_bytes + 9 * text.len()
+    }
 }
 
 /// Where a record starts in its unit. Both numbers count from 0.

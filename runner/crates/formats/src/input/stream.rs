@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use mrrun_core::error::{Error, IoContext, Result};
+use mrrun_core::headroom::{Headroom, Shortage};
 use mrrun_storage::listing::InputFile;
 use mrrun_storage::store;
 
@@ -44,7 +45,11 @@ pub struct TextStream<'r> {
 
 impl<'r> TextStream<'r> {
     /// Opens the file, and reads the head of what it holds.
-    pub fn open(file: &'r InputFile, progress: Arc<AtomicU64>) -> Result<Self> {
+    pub fn open(
+        file: &'r InputFile,
+        progress: Arc<AtomicU64>,
+        headroom: &Headroom,
+    ) -> Result<Self> {
         let mut local = None;
         if file.size.is_some() && file.version.is_none() {
             local = Some(Arc::new(LocalFile::open(file).during("open", &file.path)?));
@@ -65,7 +70,7 @@ impl<'r> TextStream<'r> {
         };
         stream.reader = stream.bytes(0..file.size.unwrap_or_default())?;
         stream.read_head()?;
-        stream.unpack()?;
+        stream.unpack(headroom)?;
         Ok(stream)
     }
 
@@ -90,7 +95,7 @@ impl<'r> TextStream<'r> {
     }
 
     /// Undoes compression, and refuses what is then no text.
-    fn unpack(&mut self) -> Result<()> {
+    fn unpack(&mut self, headroom: &Headroom) -> Result<()> {
         let path = &self.file.path;
         let detected = Codec::detect(path, &self.carry);
         let Ok(Some(codec)) = detected else {
@@ -99,7 +104,7 @@ impl<'r> TextStream<'r> {
             return Ok(());
         };
         self.codec = Some(codec.name);
-        self.wrap(|input| codec.open(input))?;
+        self.wrap(|input| codec.open_within(input, headroom))?;
         // The file's name says nothing of what is inside.
         let unnamed = Path::new("");
         if let Ok(Some(inner)) = Codec::detect(unnamed, &self.carry) {
@@ -210,6 +215,12 @@ impl<'r> TextStream<'r> {
 
     /// Blames the codec, unless the error came from the file or the store below it.
     fn fail_to_read(&self, error: io::Error) -> Result<()> {
+        if error.get_ref().is_some_and(|inner| inner.is::<Shortage>()) {
+            return Err(Error::Input {
+                path: self.file.path.clone(),
+                problem: error.to_string(),
+            });
+        }
         let is_ours = error
             .get_ref()
             .is_some_and(|inner| inner.is::<Error>() || inner.is::<Changed>());

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use encoding_rs::{Encoding, UTF_8};
 use mrrun_core::error::{Error, IoContext, Result};
+use mrrun_core::headroom::Reservation;
 use mrrun_storage::listing::InputFile;
 
 use super::ReadSettings;
@@ -89,7 +90,7 @@ impl<'r> TextFile<'r> {
         let mut text = Self {
             file,
             settings,
-            stream: TextStream::open(file, progress)?,
+            stream: TextStream::open(file, progress, &settings.headroom)?,
             framer: Box::new(WholeLines),
             is_lines: true,
             encoding: settings.encoding,
@@ -329,7 +330,7 @@ impl<'r> TextFile<'r> {
         let too_long = self.settings.max_record.max(LEAST_SHOWN_BYTES) + LOOKAHEAD_BYTES;
         let mut wanted = size.max(text.len() + 1);
         let taken = loop {
-            self.stream.fill(text, wanted)?;
+            self.fill(text, wanted, size, &block.reservation)?;
             let at_end = self.stream.is_drained();
             if at_end && self.stream.finish()? {
                 text.truncate(whole_lines_length(text));
@@ -345,7 +346,9 @@ impl<'r> TextFile<'r> {
             if text.len() >= too_long {
                 self.abbreviate(text, &mut block.overlong)?;
             }
-            wanted = (2 * text.len())
+            // What is read past a long record's end is held too, so it must be little.
+            let step = text.len().min(size.max(text.len() / 4));
+            wanted = (text.len() + step)
                 .clamp(size.min(too_long), too_long)
                 .max(text.len() + 1);
         };
@@ -360,6 +363,39 @@ impl<'r> TextFile<'r> {
             block.framed = Some(Framed { frames, lines });
         }
         Ok(())
+    }
+
+    /// Adds to `text` until it has `length` bytes. Plain lines may stop at a line end before that.
+    fn fill(
+        &mut self,
+        text: &mut Vec<u8>,
+        length: usize,
+        size: usize,
+        reservation: &Reservation,
+    ) -> Result<()> {
+        let step = if self.is_lines {
+            size + HEAD_BYTES
+        } else {
+            length
+        };
+        // Decoding makes room for three bytes in place of each.
+        let copies = if self.undecoded { 4 } else { 1 };
+        loop {
+            let start = text.len();
+            let end = length.min(start + step);
+            // What follows the last whole record is copied, for the next block.
+            let carried = step.min(end / 4);
+            if let Err(shortage) = reservation.grow_to(copies * end + carried) {
+                return Err(Error::Input {
+                    path: self.file.path.clone(),
+                    problem: format!("at byte {}, {shortage}", self.stream.offset),
+                });
+            }
+            self.stream.fill(text, end)?;
+            if end == length || self.stream.is_drained() || whole_lines_length(&text[start..]) > 0 {
+                return Ok(());
+            }
+        }
     }
 
     /// Replaces text that is too long to hold by the framer's stand-in for it.

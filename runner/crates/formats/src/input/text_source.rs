@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use bumpalo::Bump;
 use mrrun_core::error::{Error, Result};
+use mrrun_core::headroom::Shortage;
 use mrrun_core::value::{Fault, Gap};
 use mrrun_storage::listing::InputFile;
 
@@ -12,7 +13,7 @@ use super::scan::{
     UnitSummary,
 };
 use super::text_file::TextFile;
-use super::walk::{BlockRecords, RecordWalker};
+use super::walk::{BlockRecords, RecordWalker, USUAL_BYTES};
 use super::{Block, Blocks, ReadSettings, Records};
 use crate::folders::FolderValues;
 use crate::parse::{Batch, Format, Parser, offset_in};
@@ -39,6 +40,7 @@ impl TextSource {
     pub fn settings_for(&self, scan: &Scan) -> ReadSettings {
         ReadSettings {
             most_blocks: scan.max_units,
+            headroom: scan.headroom.clone(),
             ..self.settings.clone()
         }
     }
@@ -63,10 +65,23 @@ impl TextSource {
         target.read(&|consumer| {
             let mut parser = self.format.parser_in_run(scan.counters);
             let mut walker = RecordWalker::new(&blocks, &settings);
+            let copies = scan.headroom.reservation("parsing the record", USUAL_BYTES);
             while let Some(block) = walker.next_block()? {
                 let unit = block.unit(shown_files);
                 consumer.start_unit(unit)?;
-                let summary = self.parse_block(block, unit, &absence, &mut *parser, consumer)?;
+                let copied_bytes = self.format.text_copies() * block.records().text.len();
+                let parsed = match copies.grow_to(copied_bytes) {
+                    Ok(()) => self.parse_block(block, unit, &absence, &mut *parser, consumer),
+                    Err(shortage) => Err(shortage.into()),
+                };
+                let summary = match parsed {
+                    // A block grows only for the record that it starts with.
+                    Err(error) if Shortage::is_behind(&error) => UnitSummary {
+                        failure: Some((0, error.to_string())),
+                        ..UnitSummary::default()
+                    },
+                    other => other?,
+                };
                 let has_failed = summary.failure.is_some();
                 consumer.end_unit(unit, summary)?;
                 if has_failed {
@@ -161,8 +176,9 @@ impl Source for TextSource {
     }
 
     fn verify(&self, scan: &Scan) -> Result<()> {
+        let settings = self.settings_for(scan);
         for file in scan.files {
-            let mut text = TextFile::open(file, &self.settings, &*self.format, Default::default())?;
+            let mut text = TextFile::open(file, &settings, &*self.format, Default::default())?;
             // Plain lines may be bad one by one, but not as a whole.
             let mut block = Block::default();
             while !text.is_plain() && !block.is_last {

@@ -2,6 +2,7 @@
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
+use mrrun_core::headroom::Reservation;
 use mrrun_storage::listing::InputFile;
 
 use super::blocks::BlockReader;
@@ -13,12 +14,15 @@ const FIRST_BATCH_RECORDS: usize = 16;
 const MAX_BATCH_RECORDS: usize = 1024;
 /// Where records grow into many rows, batches get shorter, so that each takes about this much.
 const BATCH_BYTES: usize = 1 << 20;
+/// So much of a block, and of its bad records, is part of a thread's own share of the memory.
+pub(super) const USUAL_BYTES: usize = 1 << 20;
 
 /// One thread's walk through the blocks. It reuses its buffers from one block to the next.
 pub struct RecordWalker<'w, 'f> {
     reader: BlockReader<'w, 'f>,
     settings: &'w ReadSettings,
     block: Block,
+    bad_records: Reservation,
     scratch: BlockBuffers,
     arena: Bump,
     batch_records: usize,
@@ -27,6 +31,7 @@ pub struct RecordWalker<'w, 'f> {
 /// The records of one block.
 pub struct BlockRecords<'b> {
     block: &'b Block,
+    bad_records: &'b Reservation,
     records: Records<'b>,
     arena: &'b mut Bump,
     batch_records: &'b mut usize,
@@ -37,7 +42,13 @@ impl<'w, 'f> RecordWalker<'w, 'f> {
         Self {
             reader: blocks.reader(),
             settings,
-            block: Block::default(),
+            block: Block {
+                reservation: settings.headroom.reservation("the record", USUAL_BYTES),
+                ..Block::default()
+            },
+            bad_records: settings
+                .headroom
+                .reservation("keeping a bad record", USUAL_BYTES),
             scratch: BlockBuffers::default(),
             arena: Bump::new(),
             batch_records: FIRST_BATCH_RECORDS,
@@ -51,6 +62,7 @@ impl<'w, 'f> RecordWalker<'w, 'f> {
         }
         Ok(Some(BlockRecords {
             block: &self.block,
+            bad_records: &self.bad_records,
             records: Records::new(&self.block, self.settings, &mut self.scratch),
             arena: &mut self.arena,
             batch_records: &mut self.batch_records,
@@ -79,10 +91,17 @@ impl<'b> BlockRecords<'b> {
         mut visit: impl FnMut(&Records<'b>, &[&'b [u8]], &Bump) -> Result<()>,
     ) -> Result<UnitSummary<'b>> {
         let mut unreadable = Vec::new();
+        let mut known = 0;
+        let mut bad_bytes = 0;
         while let Some(texts) =
             self.records
                 .next_batch(*self.batch_records, self.arena, &mut unreadable)
         {
+            for record in &unreadable[known..] {
+                bad_bytes += BadRecord::peak_bytes(record.text);
+            }
+            known = unreadable.len();
+            self.bad_records.grow_to(bad_bytes)?;
             visit(&self.records, texts, self.arena)?;
             let used_bytes = self.arena.iter_allocated_chunks().map(<[_]>::len).sum();
             *self.batch_records = next_batch_size(*self.batch_records, used_bytes);

@@ -21,6 +21,10 @@ impl Format for Lines {
         Some(vec!["line".into()])
     }
 
+    fn text_copies(&self) -> usize {
+        0
+    }
+
     fn request(&mut self, _: &FieldPath) -> Signature {
         bare_text()
     }

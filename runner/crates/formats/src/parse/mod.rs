@@ -133,6 +133,11 @@ pub trait Format: Send + Sync {
         "the record has no such field".into()
     }
 
+    /// How many copies of a record its parser may make, as for a field with escapes.
+    fn text_copies(&self) -> usize {
+        1
+    }
+
     /// Whether it sees to `parser.null` itself.
     fn finds_nulls(&self) -> bool {
         false

@@ -29,6 +29,9 @@ pub use pattern::Pattern;
 /// The name of standard input, and of standard output.
 pub const STANDARD: &str = "-";
 
+/// What a run holds for each file, besides its path.
+const TRACKING_BYTES: usize = 500;
+
 /// How many patterns an error names.
 const MOST_SHOWN: usize = 40;
 
@@ -80,6 +83,11 @@ impl InputFile {
             range: None,
             alias: None,
         }
+    }
+
+    /// About what a run takes to keep track of the file, in its listing and its report.
+    pub fn tracking_bytes(&self) -> usize {
+        TRACKING_BYTES + 2 * self.path.as_os_str().len()
     }
 
     /// Differs once a local file was written to or swapped, whatever its size and time say.

@@ -4,15 +4,20 @@ mod sequences;
 mod sets;
 
 use bumpalo::collections::Vec as ArenaVec;
-use mrrun_core::simd::{Window, for_each_piece, for_each_word, vectorized};
-use mrrun_core::value::{Column, Decimal, List, Type, Values};
+use mrrun_core::simd::{Isa, Window, for_each_piece, for_each_word, vectorized};
+use mrrun_core::value::{Column, Decimal, List, Type, Value, Values};
 
 use super::{ArgumentType, CallSite, Function};
+use crate::items::{GiveItems, LONG_TEXT_BYTES, TakeItem, with_text};
 use crate::operators::{index_of, whole};
 use crate::{BindResult, Call, Signature, TextCoercion};
 
 /// A guess, from which room for a batch's items is reserved.
 const TYPICAL_ITEM_BYTES: usize = 4;
+/// Room for more is made only once they are found.
+const MAX_EXPECTED_ITEMS: usize = 80_000;
+/// What a list takes for each of its texts.
+const ITEM_BYTES: usize = size_of::<&[u8]>();
 
 pub const FUNCTIONS: &[Function] = &[
     Function {
@@ -20,7 +25,7 @@ pub const FUNCTIONS: &[Function] = &[
         doc: "The pieces of x between each sep, empty ones included. \
               Without sep, the words between ASCII white space.",
         takes: &[ArgumentType::Text; 2],
-        bind: |site| site.kernel(list_of_pieces(), split),
+        bind: |site| site.list_kernel(split, split_one),
     },
     Function {
         usage: "split_part(x, sep, n)",
@@ -82,7 +87,15 @@ fn join(site: CallSite) -> BindResult {
         let lists = call.arg::<List>(0);
         let separators = call.texts(1);
         call.write(|row, out| {
-            lists[row].join(separators[row], &zone, out);
+            for (index, item) in lists[row].iter().enumerate() {
+                if index > 0 {
+                    out.extend_from_slice(separators[row]);
+                }
+                if let Ok(value) = item {
+                    value.write(&zone, out);
+                }
+                call.allow_text(out.len())?;
+            }
             Ok(())
         })
     })
@@ -96,26 +109,57 @@ pub(super) fn list_of_pieces() -> Signature {
     }
 }
 
+/// Where `lists` gathers items.
+pub(super) struct Items<'a, 'c> {
+    call: &'c Call<'a>,
+    found: ArenaVec<'a, &'a [u8]>,
+}
+
+impl<'a> Items<'a, '_> {
+    #[inline(always)]
+    pub fn push(&mut self, item: &'a [u8]) {
+        if self.found.len() < self.found.capacity() || self.grow() {
+            self.found.push(item);
+        }
+    }
+
+    /// False if memory was refused.
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let more = self.found.capacity().max(1);
+        // The arena keeps the old place too.
+        let is_granted = self.call.reserve(2 * more * ITEM_BYTES).is_ok();
+        if is_granted {
+            self.found.reserve_exact(more);
+        }
+        is_granted
+    }
+}
+
 /// Makes one list per text of the first argument, from the items that `find` pushes.
 #[inline(always)]
 pub(super) fn lists<'a>(
     call: &Call<'a>,
-    mut find: impl FnMut(usize, &mut ArenaVec<'a, &'a [u8]>),
+    mut find: impl FnMut(usize, &mut Items<'a, '_>),
 ) -> Column<'a> {
-    let expected_items = call
-        .texts(0)
-        .iter()
-        .map(|text| text.len() / TYPICAL_ITEM_BYTES + 1)
-        .sum();
-    let mut items = ArenaVec::with_capacity_in(expected_items, call.arena);
+    let expected = |text: &&[u8]| text.len() / TYPICAL_ITEM_BYTES + 1;
+    let expected_items: usize = call.texts(0).iter().map(expected).sum();
+    let expected_items = expected_items.min(MAX_EXPECTED_ITEMS);
+    if call.reserve(expected_items * ITEM_BYTES).is_err() {
+        return call.abandon();
+    }
+    let mut items = Items {
+        call,
+        found: ArenaVec::with_capacity_in(expected_items, call.arena),
+    };
     let offsets = call.arena.alloc_slice_fill_copy(call.rows + 1, 0);
     for row in 0..call.rows {
         find(row, &mut items);
-        offsets[row + 1] = items.len() as u32;
+        offsets[row + 1] = items.found.len() as u32;
     }
     let items = &*call
         .arena
-        .alloc(Column::of(items.into_bump_slice(), call.arena));
+        .alloc(Column::of(items.found.into_bump_slice(), call.arena));
     let lists = offsets.windows(2).map(|range| List {
         items,
         start: range[0],
@@ -130,13 +174,46 @@ fn split<'a>(call: &Call<'a>) -> Column<'a> {
     vectorized!(|isa| lists(
         call,
         #[inline(always)]
-        |row, items| match (texts[row], separators) {
-            (text, Some(separators)) =>
-                for_each_piece(isa, text, separators[row], |piece| items.push(piece)),
-            (text, None) => for_each_word(isa, text, Window::white_space, |start, end| items
-                .push(&text[start..end])),
+        |row, items| {
+            let separator = separators.map(|separators| separators[row]);
+            split_text(
+                isa,
+                texts[row],
+                separator,
+                #[inline(always)]
+                |piece| items.push(piece),
+            )
         }
     ))
+}
+
+fn split_one(first: &GiveItems, others: &[Value], take: &mut TakeItem) {
+    let separator = match others {
+        [Value::Text(separator)] => Some(*separator),
+        _ => None,
+    };
+    with_text(first, |text| {
+        vectorized!(|isa| split_text(isa, text, separator, |piece| take(Some(piece))))
+    });
+}
+
+#[inline(always)]
+fn split_text<'t>(
+    isa: impl Isa,
+    text: &'t [u8],
+    separator: Option<&[u8]>,
+    mut found: impl FnMut(&'t [u8]),
+) {
+    match separator {
+        Some(separator) => for_each_piece(isa, text, separator, found),
+        None => for_each_word(
+            isa,
+            text,
+            Window::white_space,
+            #[inline(always)]
+            |start, end| found(&text[start..end]),
+        ),
+    }
 }
 
 fn split_part<'a>(call: &Call<'a>) -> Column<'a> {
@@ -147,6 +224,15 @@ fn split_part<'a>(call: &Call<'a>) -> Column<'a> {
     vectorized!(|isa| call.map(
         #[inline(always)]
         |row| {
+            if texts[row].len() > LONG_TEXT_BYTES {
+                let position = whole(positions[row])?;
+                return Ok(piece_of_long_text(
+                    isa,
+                    texts[row],
+                    separators[row],
+                    position,
+                ));
+            }
             pieces.clear();
             for_each_piece(isa, texts[row], separators[row], |piece| pieces.push(piece));
             match index_of(whole(positions[row])?, pieces.len()) {
@@ -155,4 +241,26 @@ fn split_part<'a>(call: &Call<'a>) -> Column<'a> {
             }
         }
     ))
+}
+
+/// Reads the text twice, and holds no list of its pieces.
+#[cold]
+fn piece_of_long_text<'t>(
+    isa: impl Isa,
+    text: &'t [u8],
+    separator: &[u8],
+    position: i64,
+) -> &'t [u8] {
+    let mut count = 0;
+    for_each_piece(isa, text, separator, |_| count += 1);
+    let wanted = index_of(position, count);
+    let mut found = &[][..];
+    let mut index = 0;
+    for_each_piece(isa, text, separator, |piece| {
+        if Some(index) == wanted {
+            found = piece;
+        }
+        index += 1;
+    });
+    found
 }

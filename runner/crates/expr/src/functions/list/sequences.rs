@@ -1,15 +1,16 @@
 //! Functions that go by the places in a list: `slice`, `ngrams` and `range`.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use mrrun_core::value::{Column, Decimal, List, Scalar, Type, Values};
+use mrrun_core::value::{Column, Decimal, List, Scalar, Type, Value, Values};
 
-use super::list_of_pieces;
+use super::ITEM_BYTES;
 use crate::functions::CallSite;
-use crate::functions::text::{MAX_TEXT_BYTES, TOO_LONG};
 use crate::functions::time::{days_between, days_later};
+use crate::items::{GiveItems, LONG_TEXT_BYTES, TakeItem, with_text};
 use crate::operators::whole;
 use crate::{BindResult, Call, NoValue, Signature};
 
@@ -50,58 +51,110 @@ pub fn ngrams(mut site: CallSite) -> BindResult {
             return Err("only the items of a list are joined by a separator".into());
         }
         site.args[0] = site.binder.convert(site.args[0], &Type::Text)?;
-        return site.kernel(list_of_pieces(), |call| {
-            let texts = call.texts(0);
-            windows(call, |row, pieces| Ok(characters(texts[row], pieces)))
-        });
+        return site.list_kernel(character_grams, character_grams_of_one);
     }
     site.args[0] = site.binder.convert_to_list(site.args[0])?;
     if site.args.len() == 2 {
         site.args.push(site.binder.text(" "));
     }
     let zone = site.binder.zone.clone();
-    site.kernel(list_of_pieces(), move |call| {
-        let lists = call.arg::<List>(0);
-        let separators = call.texts(2);
-        let mut joined = Vec::new();
-        windows(call, |row, pieces| {
-            join_items(lists[row], separators[row], &zone, &mut joined, pieces)?;
-            Ok(call.keep(&joined))
-        })
+    site.list_kernel(move |call| item_grams(call, &zone), item_grams_of_one)
+}
+
+fn character_grams<'a>(call: &Call<'a>) -> Column<'a> {
+    let texts = call.texts(0);
+    windows(call, |row, pieces| {
+        call.make_room(texts[row].len() * size_of::<Range<usize>>())?;
+        Ok(characters(texts[row], pieces))
     })
+}
+
+fn item_grams<'a>(call: &Call<'a>, zone: &TimeZone) -> Column<'a> {
+    let lists = call.arg::<List>(0);
+    let separators = call.texts(2);
+    let mut joined = Vec::new();
+    windows(call, |row, pieces| {
+        call.make_room(lists[row].iter().len() * size_of::<Range<usize>>())?;
+        joined.clear();
+        for item in lists[row].iter() {
+            let start = joined.len();
+            if let Ok(value) = item {
+                value.write(zone, &mut joined);
+            }
+            pieces.push(start..joined.len());
+            joined.extend_from_slice(separators[row]);
+            call.allow_text(joined.len())?;
+        }
+        call.keep_built(&joined)
+    })
+}
+
+fn character_grams_of_one(first: &GiveItems, others: &[Value], take: &mut TakeItem) {
+    let Some(size) = size_among(others) else {
+        return;
+    };
+    with_text(first, |text| {
+        let is_bound = |&at: &usize| at == 0 || at == text.len() || !continues_character(text[at]);
+        let bounds = (0..=text.len()).filter(is_bound);
+        for (start, end) in bounds.clone().zip(bounds.skip(size)) {
+            take(Some(&text[start..end]));
+        }
+    });
+}
+
+fn item_grams_of_one(first: &GiveItems, others: &[Value], take: &mut TakeItem) {
+    let (Some(size), [_, Value::Text(separator)]) = (size_among(others), others) else {
+        return;
+    };
+    // The items of the next n-gram are in `joined` from `start` on, each before a separator.
+    let mut joined = Vec::new();
+    let mut start = 0;
+    let mut lengths = VecDeque::new();
+    first(&mut |item| {
+        let item = item.unwrap_or_default();
+        joined.extend_from_slice(item);
+        lengths.push_back(item.len() + separator.len());
+        if lengths.len() == size {
+            take(Some(&joined[start..]));
+            start += lengths.pop_front().unwrap_or(0);
+        }
+        joined.extend_from_slice(separator);
+        if start > LONG_TEXT_BYTES.max(joined.len() / 2) {
+            joined.drain(..start);
+            start = 0;
+        }
+    });
+}
+
+/// n, if the first of `arguments` is a good one.
+fn size_among(arguments: &[Value]) -> Option<usize> {
+    match arguments {
+        [Value::Number(size), ..] => gram_size(*size).ok(),
+        _ => None,
+    }
+}
+
+#[inline]
+fn gram_size(size: Decimal) -> Result<usize, NoValue> {
+    match usize::try_from(whole(size)?) {
+        Ok(size @ 1..) => Ok(size),
+        _ => Err(NoValue::Bad("needs an n of at least 1")),
+    }
+}
+
+#[inline]
+fn continues_character(byte: u8) -> bool {
+    byte & 0xc0 == 0x80
 }
 
 fn characters<'a>(text: &'a [u8], pieces: &mut Vec<Range<usize>>) -> &'a [u8] {
     for (index, &byte) in text.iter().enumerate() {
-        let continues_character = byte & 0xc0 == 0x80;
         match pieces.last_mut() {
-            Some(piece) if continues_character => piece.end += 1,
+            Some(piece) if continues_character(byte) => piece.end += 1,
             _ => pieces.push(index..index + 1),
         }
     }
     text
-}
-
-fn join_items(
-    list: List,
-    separator: &[u8],
-    zone: &TimeZone,
-    joined: &mut Vec<u8>,
-    pieces: &mut Vec<Range<usize>>,
-) -> Result<(), NoValue> {
-    joined.clear();
-    for item in list.iter() {
-        let start = joined.len();
-        if let Ok(value) = item {
-            value.write(zone, joined);
-        }
-        pieces.push(start..joined.len());
-        joined.extend_from_slice(separator);
-        if joined.len() > MAX_TEXT_BYTES {
-            return Err(TOO_LONG);
-        }
-    }
-    Ok(())
 }
 
 /// Every n neighbouring pieces. `cut` gives a row's text, and pushes where its pieces are.
@@ -112,11 +165,11 @@ fn windows<'a>(
     let sizes = call.arg::<Decimal>(1);
     let mut pieces = Vec::new();
     call.map(|row| {
-        let Ok(size @ 1..) = usize::try_from(whole(sizes[row])?) else {
-            return Err(NoValue::Bad("needs an n of at least 1"));
-        };
+        let size = gram_size(sizes[row])?;
         pieces.clear();
         let text = cut(row, &mut pieces)?;
+        call.reserve(pieces.len() * ITEM_BYTES)?;
+        call.make_room(size_of_val(&pieces[..]))?;
         let grams = pieces
             .windows(size)
             .map(|window| &text[window[0].start..window[size - 1].end]);
@@ -153,6 +206,7 @@ fn number_ranges<'a>(call: &Call<'a>) -> Column<'a> {
     ranges(call, |start: Decimal, end, step| {
         let start = whole(start)?;
         let count = range_length(i128::from(whole(end)?) - i128::from(start), step)?;
+        call.reserve(count * size_of::<i64>())?;
         // Every item is between the two ends, so what wraps on the way wraps back.
         let item = |index: usize| start.wrapping_add(step.wrapping_mul(index as i64));
         Ok(Values::Fixed(
@@ -165,6 +219,7 @@ fn number_ranges<'a>(call: &Call<'a>) -> Column<'a> {
 fn date_ranges<'a>(call: &Call<'a>) -> Column<'a> {
     ranges(call, |start: Date, end, step| {
         let count = range_length(days_between(start, end).into(), step)?;
+        call.reserve(count * size_of::<Date>())?;
         let item = |index: usize| days_later(start, step * index as i64);
         Ok(Values::Date(
             call.arena.alloc_slice_try_fill_with(count, item)?,

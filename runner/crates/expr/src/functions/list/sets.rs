@@ -4,8 +4,12 @@ use std::cmp::Ordering;
 
 use mrrun_core::value::{Column, List, NumberMarks, Type, Value, Values};
 
+use super::ITEM_BYTES;
 use crate::functions::CallSite;
 use crate::{BindError, BindResult, Binder, Call, NodeId, Signature, TextCoercion};
+
+/// For each item: its place, and the room that a stable sort takes.
+const SORTING_BYTES: usize = 2 * size_of::<u32>();
 
 pub fn sort(site: CallSite) -> BindResult {
     let item = comparable_item(site.binder, site.args[0])?;
@@ -126,9 +130,11 @@ fn rearrange<'a>(
     let mut picks = Vec::new();
     call.map(|row| {
         let list = lists[row];
+        call.make_room(list.iter().len() * SORTING_BYTES)?;
         picks.clear();
         picks.extend(list.start..list.end);
         choose(row, list, &mut picks);
+        call.reserve(picks.len() * ITEM_BYTES)?;
         Ok(List::whole(
             list.items.gather(&picks, call.arena),
             call.arena,

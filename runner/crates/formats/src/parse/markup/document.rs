@@ -1,11 +1,13 @@
 //! Walks an XML document, checks its nesting, and finds the `each` elements.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use mrrun_core::simd::{Isa, Portable, same_bytes, vectorized};
 use mrrun_core::value::excerpt;
 
+use super::ancestors::Ancestors;
 use super::entities::Entities;
 use super::names::{Likeness, MAX_REMEMBERED, Name, Namespaces};
 use super::open::OpenElements;
@@ -16,15 +18,14 @@ use crate::parse::{Abbreviation, Framer, Frames, Malformed};
 /// A token that is longer than this has surely come past its opener.
 const SHORT_TOKEN_BYTES: usize = 100;
 
-/// Each record reads its ancestors' tags, so a longer one is cut down to what is selected.
+/// Each batch reads its ancestors' tags, so a longer one is cut down to what is selected.
 const MAX_KEPT_TAG_BYTES: usize = 256;
 
 /// What the records of one block need to know of the document around them.
 #[derive(Default)]
 pub struct Surroundings {
     pub entities: Arc<Entities>,
-    /// From each offset on, the start tags of the open elements whose attributes are selected.
-    ancestors: Vec<(usize, Vec<u8>)>,
+    pub ancestors: Ancestors,
     /// From each offset on, the namespaces that have been declared.
     namespaces: Vec<(usize, Arc<Namespaces>)>,
     /// Set if the document has no `each` element. Its end then stands for it, as one bad record.
@@ -32,13 +33,6 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    /// For the record that starts at `offset`, outermost first.
-    #[inline(always)]
-    pub fn ancestors_at(&self, offset: usize) -> &[u8] {
-        let after = self.ancestors.partition_point(|(from, _)| *from <= offset);
-        &self.ancestors[after - 1].1
-    }
-
     #[inline(always)]
     pub fn namespaces_before(&self, offset: usize) -> &Namespaces {
         let after = self.namespaces.partition_point(|(from, _)| *from < offset);
@@ -48,8 +42,7 @@ impl Surroundings {
 
 pub struct DocumentFramer<'f> {
     each: &'f Name,
-    /// The elements that may give an attribute to the records inside them.
-    ancestors: Vec<&'f Wanted>,
+    format: &'f Markup,
     open: OpenElements,
     entities: Arc<Entities>,
     namespaces: Arc<Namespaces>,
@@ -107,15 +100,9 @@ pub fn declared_encoding(head: &[u8]) -> Result<Option<&'static Encoding>, Strin
 
 impl<'f> DocumentFramer<'f> {
     pub fn new(format: &'f Markup) -> Self {
-        let gives_attribute = |wanted: &&Wanted| {
-            wanted
-                .targets
-                .iter()
-                .any(|target| target.attribute.is_some())
-        };
         Self {
             each: &format.wanted[EACH].element,
-            ancestors: format.wanted.iter().filter(gives_attribute).collect(),
+            format,
             open: OpenElements::default(),
             entities: Arc::default(),
             namespaces: Arc::default(),
@@ -142,6 +129,7 @@ impl<'f> DocumentFramer<'f> {
             records: 0,
         };
         let mut records: Vec<OpenRecord> = Vec::new();
+        self.open.start_block();
         around.namespaces.push((0, self.namespaces.clone()));
         loop {
             let at = tokens.at;
@@ -180,13 +168,8 @@ impl<'f> DocumentFramer<'f> {
                         };
                     }
                     if self.open_element(name, &text[at..tokens.at]) {
-                        if around
-                            .ancestors
-                            .last()
-                            .is_none_or(|(_, tags)| !same_bytes(tags, self.open.kept_tags()))
-                        {
-                            around.ancestors.push((at, self.open.kept_tags().to_vec()));
-                        }
+                        let nearest = self.open.add_to(&mut around.ancestors);
+                        around.ancestors.set_nearest(at, nearest);
                         records.push(OpenRecord {
                             depth,
                             frame: frames.records.len(),
@@ -247,11 +230,7 @@ impl<'f> DocumentFramer<'f> {
             Likeness::Similar => self.note_similar(name),
             Likeness::Different => {}
         }
-        if self
-            .ancestors
-            .iter()
-            .any(|wanted| wanted.element.compare(name) != Likeness::Different)
-        {
+        if self.givers_of_attributes(name).next().is_some() {
             if start_tag.len() <= MAX_KEPT_TAG_BYTES {
                 self.open.keep_tag(start_tag);
             } else {
@@ -262,29 +241,45 @@ impl<'f> DocumentFramer<'f> {
         false
     }
 
+    /// The selectors by which an element may give an attribute to the records inside it.
+    #[inline(always)]
+    fn givers_of_attributes(&self, name: &[u8]) -> impl Iterator<Item = &'f Wanted> {
+        let format = self.format;
+        let candidates = format.elements.candidates(name).iter();
+        candidates
+            .map(|&place| &format.wanted[place])
+            .filter(move |wanted| {
+                wanted.gives_attribute() && wanted.element.compare(name) != Likeness::Different
+            })
+    }
+
     /// The tag with only the first attribute that matches each selector, and the first similar
     /// ones.
     #[cold]
     fn with_selected_attributes(&self, name: &[u8], start_tag: &[u8]) -> Vec<u8> {
-        let targets = self.ancestors.iter().flat_map(|wanted| &wanted.targets);
-        let selected: Vec<&Name> = targets
-            .filter_map(|target| target.attribute.as_ref())
-            .collect();
-        let mut is_found = vec![false; selected.len()];
+        let givers: Vec<&Wanted> = self.givers_of_attributes(name).collect();
+        let mut found_columns = HashSet::new();
         let mut similar = 0;
         let mut short = [b"<", name].concat();
         let mut tokens = Tokens::new(Portable, &start_tag[short.len()..]);
         // The tag has been read to its end once already.
         let _ = tokens.attributes(|attribute, value| {
             let mut is_kept = false;
-            for (selected, is_found) in selected.iter().zip(&mut is_found) {
-                match selected.compare(attribute) {
-                    Likeness::Same => is_kept |= !std::mem::replace(is_found, true),
-                    Likeness::Similar => {
-                        similar += 1;
-                        is_kept |= similar <= MAX_REMEMBERED;
+            for wanted in &givers {
+                for &place in wanted.attributes.candidates(attribute) {
+                    let target = &wanted.targets[place];
+                    match target
+                        .attribute
+                        .as_ref()
+                        .map(|name| name.compare(attribute))
+                    {
+                        Some(Likeness::Same) => is_kept |= found_columns.insert(target.column),
+                        Some(Likeness::Similar) => {
+                            similar += 1;
+                            is_kept |= similar <= MAX_REMEMBERED;
+                        }
+                        Some(Likeness::Different) | None => {}
                     }
-                    Likeness::Different => {}
                 }
             }
             if is_kept {

@@ -1,8 +1,10 @@
 //! The `xml` and `markup` parsers. They share a tokenizer and selectors, and differ in strictness.
 
+mod ancestors;
 mod document;
 mod entities;
 mod html;
+mod index;
 mod names;
 mod open;
 mod select;
@@ -15,6 +17,7 @@ use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
 
 use super::{Declared, Format, Framer, Kind, Parser, Settings, bare_text};
+use index::NameIndex;
 use names::Name;
 
 const MAX_NESTING: usize = 1000;
@@ -85,6 +88,14 @@ impl Selector {
 struct Wanted {
     element: Name,
     targets: Vec<Target>,
+    /// The places among `targets` of those that are attributes.
+    attributes: NameIndex,
+}
+
+impl Wanted {
+    fn gives_attribute(&self) -> bool {
+        !self.attributes.is_empty()
+    }
 }
 
 struct Target {
@@ -103,17 +114,16 @@ struct Markup {
     fields: Declared<Option<Selector>>,
     columns: Vec<Selector>,
     wanted: Vec<Wanted>,
+    /// The places in `wanted`.
+    elements: NameIndex,
 }
 
 fn configure(section: &Section, settings: &Settings, dialect: Dialect) -> Box<dyn Format> {
-    let mut wanted = Vec::new();
+    let mut each_element = None;
     if let Some(each) = section.text("each") {
-        match Name::parse(each.value, dialect) {
-            Some(element) => wanted.push(Wanted {
-                element,
-                targets: Vec::new(),
-            }),
-            None => each.error("`each` must be the name of one element, such as \"item\""),
+        each_element = Name::parse(each.value, dialect);
+        if each_element.is_none() {
+            each.error("`each` must be the name of one element, such as \"item\"");
         }
     }
     let mut fields = Vec::new();
@@ -125,32 +135,47 @@ fn configure(section: &Section, settings: &Settings, dialect: Dialect) -> Box<dy
         }
         fields.push((field, selector));
     }
-    Box::new(Markup {
+    let mut markup = Markup {
         dialect,
         trim: settings.trim,
         fields: Declared::new(fields),
         columns: Vec::new(),
-        wanted,
-    })
+        wanted: Vec::new(),
+        elements: NameIndex::default(),
+    };
+    if let Some(element) = each_element {
+        markup.want(&element);
+    }
+    Box::new(markup)
 }
 
 impl Markup {
-    fn add_column(&mut self, selector: Selector) {
-        let target = Target {
-            column: self.columns.len(),
-            attribute: selector.attribute.clone(),
-        };
-        match self
-            .wanted
-            .iter_mut()
-            .find(|wanted| wanted.element == selector.element)
-        {
-            Some(wanted) => wanted.targets.push(target),
-            None => self.wanted.push(Wanted {
-                element: selector.element.clone(),
-                targets: vec![target],
-            }),
+    /// The element's entry, which is added if it is new.
+    fn want(&mut self, element: &Name) -> &mut Wanted {
+        let mut known = self.elements.candidates(element.local().as_bytes()).iter();
+        let known = known.find(|&&place| self.wanted[place].element == *element);
+        let place = known.copied().unwrap_or(self.wanted.len());
+        if place == self.wanted.len() {
+            self.elements.add(element, place);
+            self.wanted.push(Wanted {
+                element: element.clone(),
+                targets: Vec::new(),
+                attributes: NameIndex::default(),
+            });
         }
+        &mut self.wanted[place]
+    }
+
+    fn add_column(&mut self, selector: Selector) {
+        let column = self.columns.len();
+        let wanted = self.want(&selector.element);
+        if let Some(attribute) = &selector.attribute {
+            wanted.attributes.add(attribute, wanted.targets.len());
+        }
+        wanted.targets.push(Target {
+            column,
+            attribute: selector.attribute.clone(),
+        });
         self.columns.push(selector);
     }
 }

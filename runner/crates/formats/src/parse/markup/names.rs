@@ -70,6 +70,10 @@ impl Name {
         })
     }
 
+    pub fn local(&self) -> &str {
+        &self.local
+    }
+
     /// Runs for every tag and attribute, so the cheapest tests come first.
     #[inline(always)]
     pub fn compare(&self, found: &[u8]) -> Likeness {

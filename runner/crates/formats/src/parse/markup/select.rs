@@ -6,6 +6,7 @@ use mrrun_core::error::Result;
 use mrrun_core::simd::{Isa, vectorized};
 use mrrun_core::value::{Fault, Gap, characters};
 
+use super::ancestors::Ancestors;
 use super::document::Surroundings;
 use super::entities::Entities;
 use super::html::{self, Category};
@@ -69,6 +70,9 @@ struct OpenRow {
 struct Selection<'f, 'a> {
     format: &'f Markup,
     namespaces: &'f Namespaces,
+    /// Those of an XML record, by their numbers in its block. They are the first of `open`.
+    ancestors: Vec<usize>,
+    inherited: Inherited,
     open: Vec<OpenElement<'a>>,
     matches: Vec<Match<'f>>,
     open_rows: Vec<OpenRow>,
@@ -80,6 +84,68 @@ struct Selection<'f, 'a> {
     similar_to_each: Option<&'a [u8]>,
     /// For the names asked about so far, whether the record leaves such an element unclosed.
     unclosed: Vec<(&'a [u8], bool)>,
+}
+
+/// The cells that a row gets from its ancestors. They change only as far as those do.
+struct Inherited {
+    cells: Vec<Cell>,
+    /// Each column that a match has changed, with what it had before.
+    changes: Vec<(usize, Cell)>,
+    /// For each match that has been applied, where its changes start.
+    applied: Vec<usize>,
+    /// So many of those are still open.
+    valid: usize,
+}
+
+impl Inherited {
+    fn new(columns: usize) -> Self {
+        Self {
+            cells: vec![EMPTY_CELL; columns],
+            changes: Vec::new(),
+            applied: Vec::new(),
+            valid: 0,
+        }
+    }
+
+    /// The matches from this one on have been closed.
+    #[inline(always)]
+    fn forget_from(&mut self, matched: usize) {
+        self.valid = self.valid.min(matched);
+    }
+
+    /// `matches` are outermost first, so that the nearest wins.
+    #[inline(always)]
+    fn cells_for(&mut self, matches: &[Match], found: &[Found]) -> &[Cell] {
+        if let Some(&stale) = self.applied.get(self.valid) {
+            for (column, before) in self.changes.drain(stale..).rev() {
+                self.cells[column] = before;
+            }
+            self.applied.truncate(self.valid);
+        }
+        for ancestor in &matches[self.valid..] {
+            self.apply(ancestor, found);
+        }
+        self.valid = matches.len();
+        &self.cells
+    }
+
+    fn apply(&mut self, ancestor: &Match, found: &[Found]) {
+        self.applied.push(self.changes.len());
+        for (offset, target) in ancestor.wanted.targets.iter().enumerate() {
+            if target.attribute.is_none() {
+                continue;
+            }
+            let cell = &mut self.cells[target.column];
+            self.changes.push((target.column, *cell));
+            let index = ancestor.first_found + offset;
+            if ancestor.likeness == Likeness::Same {
+                cell.source = Some(index);
+                cell.rank = ANCESTOR;
+            } else if !matches!(found[index], Found::Nothing) {
+                cell.similar = Some(index);
+            }
+        }
+    }
 }
 
 impl Parser for &Markup {
@@ -94,8 +160,6 @@ impl Parser for &Markup {
             batch,
             #[inline(always)]
             |record, rows| {
-                selection.reset();
-                let mut ancestors = &[][..];
                 if let Some(around) = surroundings {
                     if around.lacks_records {
                         let each = &self.wanted[EACH].element;
@@ -104,13 +168,13 @@ impl Parser for &Markup {
                         );
                     }
                     let start = offset_in(batch.block, record);
-                    ancestors = around.ancestors_at(start);
-                    selection.namespaces = around.namespaces_before(start + record.len());
+                    let namespaces = around.namespaces_before(start + record.len());
+                    selection.enter_ancestors(isa, &around.ancestors, start, namespaces)?;
+                } else {
+                    selection.return_to(0);
                 }
-                for text in [ancestors, record] {
-                    selection.read(isa, text)?;
-                }
-                selection.close_to(0, record);
+                selection.read(isa, record)?;
+                selection.close_to(selection.ancestors.len(), record);
                 selection.emit(isa, record, entities, rows)
             }
         )))
@@ -122,6 +186,8 @@ impl<'f, 'a> Selection<'f, 'a> {
         Self {
             format,
             namespaces,
+            ancestors: Vec::new(),
+            inherited: Inherited::new(format.columns.len()),
             open: Vec::new(),
             matches: Vec::new(),
             open_rows: Vec::new(),
@@ -133,16 +199,46 @@ impl<'f, 'a> Selection<'f, 'a> {
         }
     }
 
+    /// Forgets the last record, and all but so many of its ancestors.
     #[inline(always)]
-    fn reset(&mut self) {
-        self.open.clear();
-        self.matches.clear();
+    fn return_to(&mut self, depth: usize) {
+        self.open.truncate(depth);
+        while self
+            .matches
+            .pop_if(|matched| matched.depth >= depth)
+            .is_some()
+        {}
+        self.inherited.forget_from(self.matches.len());
+        let found = self.matches.last();
+        self.found
+            .truncate(found.map_or(0, |last| last.first_found + last.wanted.targets.len()));
         self.open_rows.clear();
-        self.found.clear();
         self.cells.clear();
         self.unclosed.clear();
         self.rows = 0;
         self.similar_to_each = None;
+    }
+
+    /// Opens the ancestors of the record at `offset`. Those of the last one are not read again.
+    #[inline(always)]
+    fn enter_ancestors(
+        &mut self,
+        isa: impl Isa,
+        all: &'a Ancestors,
+        offset: usize,
+        namespaces: &'f Namespaces,
+    ) -> Result<(), &'static str> {
+        let mut shared = all.follow(offset, &mut self.ancestors).min(self.open.len());
+        if !std::ptr::eq(self.namespaces, namespaces) {
+            // They decide which similar names count.
+            self.namespaces = namespaces;
+            shared = 0;
+        }
+        self.return_to(shared);
+        for depth in shared..self.ancestors.len() {
+            self.read(isa, all.tag(self.ancestors[depth]))?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -177,7 +273,8 @@ impl<'f, 'a> Selection<'f, 'a> {
         };
         let attributes_start = tokens.at;
         let mut closes_itself = None;
-        for (index, wanted) in format.wanted.iter().enumerate() {
+        for &index in format.elements.candidates(name) {
+            let wanted = &format.wanted[index];
             let likeness = wanted.element.compare(name);
             if likeness == Likeness::Different {
                 continue;
@@ -307,27 +404,12 @@ impl<'f, 'a> Selection<'f, 'a> {
         }
     }
 
-    /// Starts a row with its ancestors' attributes, the nearest last so that it wins.
+    /// Starts a row with its ancestors' attributes.
     #[inline(always)]
     fn new_row(&mut self) -> usize {
         let first_cell = self.cells.len();
-        self.cells
-            .resize(first_cell + self.format.columns.len(), EMPTY_CELL);
-        for ancestor in &self.matches {
-            for (offset, target) in ancestor.wanted.targets.iter().enumerate() {
-                let cell = &mut self.cells[first_cell + target.column];
-                let index = ancestor.first_found + offset;
-                if target.attribute.is_none() {
-                    continue;
-                }
-                if ancestor.likeness == Likeness::Same {
-                    cell.source = Some(index);
-                    cell.rank = ANCESTOR;
-                } else if !matches!(self.found[index], Found::Nothing) {
-                    cell.similar = Some(index);
-                }
-            }
-        }
+        let inherited = self.inherited.cells_for(&self.matches, &self.found);
+        self.cells.extend_from_slice(inherited);
         self.rows += 1;
         first_cell
     }
@@ -349,9 +431,9 @@ impl<'f, 'a> Selection<'f, 'a> {
         let closes_itself = tokens.attributes(
             #[inline(always)]
             |attribute, value| {
-                for (target, entry) in wanted.targets.iter().zip(&mut *entries) {
-                    if let Some(selected) = &target.attribute {
-                        entry.take_attribute(selected, attribute, value, namespaces);
+                for &place in wanted.attributes.candidates(attribute) {
+                    if let Some(selected) = &wanted.targets[place].attribute {
+                        entries[place].take_attribute(selected, attribute, value, namespaces);
                     }
                 }
             },
@@ -408,8 +490,7 @@ impl<'f, 'a> Selection<'f, 'a> {
     /// Closes the elements from `depth` on, whose content ends where `before` does.
     #[inline(always)]
     fn close_to(&mut self, depth: usize, before: &'a [u8]) {
-        while let Some(innermost) = self.open[depth..].last() {
-            // The ancestors of an XML record were read from another text, and give no content.
+        while let Some(innermost) = self.open.get(depth..).and_then(<[_]>::last) {
             let content = before.get(innermost.content_start..).unwrap_or_default();
             self.close_innermost(Written::Content(content));
         }
@@ -421,6 +502,7 @@ impl<'f, 'a> Selection<'f, 'a> {
         let depth = self.open.len();
         self.open_rows.pop_if(|row| row.depth == depth);
         while let Some(matched) = self.matches.pop_if(|matched| matched.depth == depth) {
+            self.inherited.forget_from(self.matches.len());
             for (target, entry) in matched
                 .wanted
                 .targets
