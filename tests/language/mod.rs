@@ -6,6 +6,7 @@ mod limits;
 mod lookups;
 mod many_keys;
 mod mapping;
+mod memory;
 mod partitions;
 mod recipes;
 mod reducers;

@@ -462,3 +462,56 @@ fn markup_agrees_with_html5gum() {
     }
     reference.check("markup", &input);
 }
+
+#[test]
+fn each_row_gets_the_attributes_of_its_own_nearest_ancestors() {
+    const ATTRIBUTES: usize = 20;
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut document = "<root>".to_string();
+    let mut expected = String::new();
+    // For each open element, its name and the number that its attributes start from.
+    let mut open: Vec<(&str, usize)> = Vec::new();
+    for step in 0..300 {
+        match random.usize(..5) {
+            0 | 1 => {
+                let name = ["g", "h"][random.usize(..2)];
+                let attribute = |at| format!(" a{at}='{}'", step + at);
+                document += &format!(
+                    "<{name}{}>",
+                    String::from_iter((0..ATTRIBUTES).map(attribute))
+                );
+                open.push((name, step));
+            }
+            2 | 3 if !open.is_empty() => document += &format!("</{}>", open.pop().unwrap().0),
+            _ => {
+                document += "<i/>";
+                let mut cells = Vec::new();
+                for wanted in ["g", "h"] {
+                    let nearest = open.iter().rfind(|(name, _)| *name == wanted);
+                    let cell = |at: usize| {
+                        nearest.map_or(String::new(), |(_, first)| (first + at).to_string())
+                    };
+                    cells.extend((0..ATTRIBUTES).map(cell));
+                }
+                expected += &(cells.join("\t") + "\n");
+            }
+        }
+    }
+    document.extend(open.iter().rev().map(|(name, _)| format!("</{name}>")));
+    document += "</root>\n";
+
+    let mut names = Vec::new();
+    let mut fields = String::new();
+    for element in ["g", "h"] {
+        for at in 0..ATTRIBUTES {
+            names.push(format!("{element}{at}"));
+            fields += &format!("fields.{element}{at} = '{element}@a{at}'\n");
+        }
+    }
+    for kind in ["xml", "markup"] {
+        let parser = format!("[parser]\nkind = '{kind}'\neach = 'i'\noptional = true\n{fields}");
+        let job = format!("{parser}[map]\nvalue = {names:?}");
+        let published = crate::support::Sandbox::with_job(&job, &[&document]).run();
+        assert_eq!(published.text(), expected, "{kind}");
+    }
+}

@@ -91,7 +91,7 @@ impl<'p> JobRunner<'p> {
             plan,
             locator: Locator::new(plan, &basis, resources),
             basis,
-            lister: Lister::default(),
+            lister: Lister::within(resources.memory),
             unmatched: Unmatched::Intended,
         })
     }
@@ -124,7 +124,7 @@ impl<'p> JobRunner<'p> {
 
     /// Has the next survey see the files as they are by then.
     pub(super) fn forget_listings(&mut self) {
-        self.lister = Lister::default();
+        self.lister.forget();
         self.locator.forget_listings();
     }
 

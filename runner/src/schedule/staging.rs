@@ -116,7 +116,7 @@ impl Staging {
     pub fn publish(&self, plan: &Plan, report: &mut Report) -> Result<()> {
         let target = self.publisher.target();
         if !plan.output.may_be_emptied
-            && let Some(published) = Report::read_before_replacing(target)?
+            && let Some(published) = Report::read_outline(target)?
         {
             publish::check_not_emptied(&published, report)?;
         }

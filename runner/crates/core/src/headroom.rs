@@ -6,11 +6,14 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use crate::error::Error;
+use crate::heap;
 
 const MIB: usize = 1 << 20;
+/// Once more than one in so many of its bytes is taken, memory matters more than page faults.
+const TIGHT_SHARE: usize = 4;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("{purpose} needs at least {} MiB of memory; raise --memory", memory.div_ceil(MIB))]
@@ -99,7 +102,7 @@ impl std::fmt::Debug for Headroom {
     }
 }
 
-/// It never shrinks, as neither buffers nor the allocator give back what they have once held.
+/// It never shrinks, as a buffer that is reused keeps the size that it once had.
 #[derive(Default)]
 pub struct Reservation {
     headroom: Headroom,
@@ -126,6 +129,10 @@ impl Reservation {
         };
         let more = bytes - self.bytes.get();
         let taken = account.taken.fetch_add(more, Ordering::Relaxed) + more;
+        if taken > account.capacity / TIGHT_SHARE {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(heap::return_large_buffers);
+        }
         if taken > account.capacity {
             account.taken.fetch_sub(more, Ordering::Relaxed);
             let shortage = Shortage {

@@ -6,9 +6,10 @@
 
 use mrrun_core::error::Result;
 use mrrun_core::headroom::Headroom;
+use mrrun_storage::listing::LEAST_RUN_BYTES;
 
 use crate::Resources;
-use crate::resources::{LEAST_RUN_BYTES, MIB};
+use crate::resources::MIB;
 
 /// Bad records are held a block at a time, and short ones take 200 times their text.
 const BLOCK_DIVISOR: usize = 4;

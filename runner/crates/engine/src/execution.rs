@@ -11,7 +11,7 @@ use mrrun_expr::{Environment, Evaluator};
 use mrrun_formats::input::{CommandEnv, Scan};
 use mrrun_formats::output::{OutputPlan, Parts, TaskId};
 use mrrun_shuffle::{Run, SpillArea};
-use mrrun_storage::listing::InputFile;
+use mrrun_storage::listing::{FileCount, InputFile};
 use mrrun_storage::report::REJECTED_FILE;
 use parking_lot::Mutex;
 
@@ -62,7 +62,7 @@ impl RunRequest<'_> {
 
     /// The memory that keeping track of its files takes.
     pub(super) fn listing_bytes(&self) -> usize {
-        self.files().map(InputFile::tracking_bytes).sum()
+        FileCount::of(self.files()).bytes
     }
 
     /// Whether a run that has failed can start anew.
@@ -147,6 +147,9 @@ impl<'c> RunContext<'c> {
 
 /// Runs the whole graph here.
 pub fn run(request: &RunRequest) -> Result<Totals> {
+    if let Some(last) = request.files().last() {
+        FileCount::of(request.files()).check(request.resources.memory, &last.path)?;
+    }
     if !request.is_repeatable() {
         return run_once(&request.with_resources(&request.resources.for_single_attempt()));
     }

@@ -7,23 +7,22 @@ use mrrun_core::value::{Column, ColumnBuilder};
 use mrrun_expr::{Frame, NodeId};
 use mrrun_shuffle::Matches;
 
-use crate::explode::MAX_ROWS_PER_RECORD;
+use crate::explode::{Emit, Explode, MAX_ROWS_PER_RECORD};
 use crate::verdicts::Verdicts;
 
 /// A batch that is joined to more rows than this is taken in pieces.
 const PIECE_ROWS: usize = 1 << 12;
 
-/// Takes the joined rows. Each frame has all the rows of the records that it has any of.
-pub type Emit<'e> = dyn for<'p> FnMut(&'p Frame<'p>, &mut Verdicts<'p, '_>) -> Result<()> + 'e;
-
-pub struct Join {
+pub struct Join<'j> {
     /// Lists of the table's rows. A row that has a gap here stays one row, with that gap.
     pub matches: NodeId,
     /// The input node for the table's row.
     pub row: NodeId,
+    /// For a record that has more matches than a piece holds.
+    pub splitter: &'j Explode<'j>,
 }
 
-impl Join {
+impl Join<'_> {
     pub fn run<'a>(
         &self,
         frame: &'a Frame<'a>,
@@ -58,6 +57,9 @@ impl Join {
             // Otherwise the batch's arena would grow with all the rows that it is joined to.
             scratch.reset();
             verdicts.with_piece(frame, rows.clone(), &scratch, |piece, verdicts| {
+                if count > PIECE_ROWS {
+                    return self.splitter.run_join(piece, &counts[rows], verdicts, emit);
+                }
                 emit(
                     self.joined(piece, matches.slice_rows(rows), count),
                     verdicts,

@@ -17,8 +17,6 @@ use crate::join::Join;
 use crate::verdicts::{OnFault, Verdicts};
 use crate::{Metric, Operator, RunContext, Sink, SinkWriter, Totals};
 
-/// How often a long text is held on its way through a sink, and through the merge after it.
-const SINK_COPIES: usize = 3;
 /// So much of a block's bad records is part of a thread's own share.
 const USUAL_BAD_BYTES: usize = 1 << 20;
 
@@ -26,7 +24,7 @@ const USUAL_BAD_BYTES: usize = 1 << 20;
 pub struct Downstream<'d> {
     pub context: &'d RunContext<'d>,
     pub(super) operators: &'d [Operator],
-    /// One for each such operator.
+    /// One for each explode and join.
     explodes: Vec<Explode<'d>>,
     sink: &'d dyn Sink,
     /// The sink sees tickets whose sources count from here.
@@ -221,7 +219,13 @@ impl PipelineWorker<'_> {
                     });
                 }
                 Operator::Join { matches, row } => {
-                    return Join { matches, row }.run(frame, verdicts, &mut |rows, verdicts| {
+                    let splitter = Explode::of_item(&self.downstream.explodes, row);
+                    let join = Join {
+                        matches,
+                        row,
+                        splitter,
+                    };
+                    return join.run(frame, verdicts, &mut |rows, verdicts| {
                         self.apply_within_memory(rest, rows, verdicts)
                     });
                 }
@@ -232,7 +236,8 @@ impl PipelineWorker<'_> {
                 Operator::Check(node) => {
                     let column = verdicts.check(frame, node)?;
                     if self.downstream.context.environment.headroom.is_drawn_on() {
-                        frame.memory().reserve(SINK_COPIES * text_bytes(column))?;
+                        let copies = self.downstream.sink.text_copies();
+                        frame.memory().reserve(copies * text_bytes(column))?;
                     }
                 }
                 Operator::Accept if verdicts.is_trial() => return Ok(()),

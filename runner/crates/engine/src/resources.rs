@@ -14,8 +14,6 @@ pub(super) const MIB: usize = 1 << 20;
 const BASE_BYTES: usize = 8 * MIB;
 /// A thread's block, batch, merge buffers and formatted rows.
 const WORKING_BYTES: usize = 5 * MIB;
-/// What a run on one thread takes besides its headroom, if it spills all the time.
-pub(super) const LEAST_RUN_BYTES: usize = BASE_BYTES + WORKING_BYTES + 5 * MIB;
 /// For keeping track of as many folders as a job may have.
 const FOLDER_BYTES: usize = 36 * MIB;
 const MAX_OUTPUT_BYTES_PER_THREAD: usize = 64 * MIB;

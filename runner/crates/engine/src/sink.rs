@@ -10,6 +10,11 @@ use mrrun_storage::listing::InputFile;
 pub trait Sink: Sync {
     /// A writer for one thread.
     fn writer(&self) -> Box<dyn SinkWriter + '_>;
+
+    /// How often a long text is held on its way through the sink, and whatever reads that.
+    fn text_copies(&self) -> usize {
+        4
+    }
 }
 
 /// Rows come in units. The tickets of the units give the order of all rows.
@@ -37,6 +42,10 @@ pub trait SinkWriter {
 }
 
 impl Sink for Parts<'_> {
+    fn text_copies(&self) -> usize {
+        2
+    }
+
     fn writer(&self) -> Box<dyn SinkWriter + '_> {
         Box::new(OutputWriter {
             parts: Parts::writer(self),

@@ -4,10 +4,11 @@ use mrrun_core::error::Result;
 use mrrun_core::work::WorkerPool;
 use mrrun_expr::Environment;
 use mrrun_shuffle::SpillArea;
+use mrrun_storage::listing::LEAST_RUN_BYTES;
 
 use crate::execution::scan_run;
 use crate::large_join::{DiskTables, WindowedTable, Workspace};
-use crate::resources::{LEAST_RUN_BYTES, Shares};
+use crate::resources::Shares;
 use crate::table::{LoadedTable, TableSink};
 use crate::{Downstream, Ledger, Resources, RunContext, RunRequest, SinkNode, SourceNode};
 

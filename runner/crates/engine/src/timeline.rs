@@ -14,7 +14,7 @@ use mrrun_formats::input::content::record_hash;
 use mrrun_formats::input::{
     BatchConsumer, CommandEnv, ReadUnits, RecordBatch, Scan, ScanTarget, Unit, UnitSummary,
 };
-use mrrun_storage::listing::InputFile;
+use mrrun_storage::listing::{FileCount, InputFile};
 use serde::{Deserialize, Serialize};
 
 use crate::error::EngineError;
@@ -119,7 +119,7 @@ pub struct TimelineRequest<'r> {
 impl TimelineRequest<'_> {
     /// One timeline for each of `files`, from one pass over them.
     pub fn read(&self, files: &[InputFile]) -> Result<Vec<Timeline>> {
-        let listing_bytes = files.iter().map(InputFile::tracking_bytes).sum();
+        let listing_bytes = FileCount::of(files).bytes;
         (self.resources).attempt(listing_bytes, |resources| self.read_with(resources, files))
     }
 

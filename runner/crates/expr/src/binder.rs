@@ -187,7 +187,7 @@ impl Binder {
     pub(super) fn fold_constant(&mut self, id: NodeId) -> Result<(), BindError> {
         let environment = Environment::default();
         let arena = Bump::new();
-        let evaluator = Evaluator::new(&self.program, &environment);
+        let evaluator = Evaluator::of_nodes(&self.program, &environment, id.0..id.0 + 1);
         let column = evaluator
             .frame(1, &arena)
             .eval(id)

@@ -18,7 +18,10 @@ use crate::{BatchMemory, Call, Constant, Environment, FailedRow, Kernel, NodeId,
 pub struct Evaluator<'p> {
     program: &'p Program,
     environment: &'p Environment,
-    /// One slot for each node. A kernel is forked into its slot when it first runs.
+    /// No kernel before this node is ever run.
+    first_node: usize,
+    /// One slot for each node from that one on. A kernel is forked into its slot when it first
+    /// runs.
     kernels: Vec<RefCell<Option<Box<dyn Kernel>>>>,
     /// If so, how often a row is computed must not depend on the other rows of its batch.
     counts_calls: bool,
@@ -29,11 +32,23 @@ pub struct Evaluator<'p> {
 
 impl<'p> Evaluator<'p> {
     pub fn new(program: &'p Program, environment: &'p Environment) -> Self {
-        let kernels = program.nodes.iter().map(|_| RefCell::default()).collect();
-        let counts_calls = program.nodes.iter().any(Node::counts_calls);
+        Self::of_nodes(program, environment, 0..program.nodes.len())
+    }
+
+    /// For computing only these nodes, from constants. Its cost does not grow with the program.
+    pub(super) fn of_nodes(
+        program: &'p Program,
+        environment: &'p Environment,
+        nodes: Range<usize>,
+    ) -> Self {
+        let first_node = nodes.start;
+        let nodes = &program.nodes[nodes];
+        let kernels = nodes.iter().map(|_| RefCell::default()).collect();
+        let counts_calls = nodes.iter().any(Node::counts_calls);
         Self {
             program,
             environment,
+            first_node,
             kernels,
             counts_calls,
             memory: BatchMemory::new(&environment.headroom),
@@ -320,7 +335,8 @@ impl<'a> Frame<'a> {
     }
 
     fn run_kernel(&self, id: NodeId, prototype: &dyn Kernel, call: Call<'a>) -> Result<Column<'a>> {
-        let mut slot = self.evaluator.kernels[id.0].borrow_mut();
+        let evaluator = self.evaluator;
+        let mut slot = evaluator.kernels[id.0 - evaluator.first_node].borrow_mut();
         let kernel = slot.get_or_insert_with(|| prototype.fork());
         let outcome = kernel.run(&call);
         if let Some(refusal) = call.refusal.into_inner() {

@@ -11,7 +11,7 @@ use mrrun_core::value::Total;
 use mrrun_engine::{Resources, RunRequest, TimeSpan, Totals};
 use mrrun_storage::listing::InputFile;
 use mrrun_storage::report::{
-    self, Counters, EXACT_COPY_STEM, FRAMEWORK, Input, InputRecords, Part, Report, Times,
+    self, Counters, EXACT_COPY_STEM, FRAMEWORK, InputRecords, Part, Report, Times,
 };
 
 use crate::conditions;
@@ -82,7 +82,8 @@ impl Task<'_> {
         })
     }
 
-    /// `totals` are those of the whole task, wherever it ran.
+    /// `totals` are those of the whole task, wherever it ran. Whoever publishes the report adds
+    /// its files.
     pub fn report(&self, mut totals: Totals, started: Timestamp) -> Result<Report> {
         let records = totals.records();
         let mut counters = self.counters(&mut totals)?;
@@ -98,10 +99,6 @@ impl Task<'_> {
                 )));
             }
         }
-        let mut inputs = Vec::new();
-        for (input, files) in self.plan.inputs.iter().zip(&self.inputs) {
-            inputs.extend(input.label(files.iter().map(Input::from)));
-        }
         let mut parts = std::mem::take(&mut totals.parts);
         parts.sort_by(|a, b| folder_and_name(&a.path).cmp(&folder_and_name(&b.path)));
         let is_copy = |part: &Part| folder_and_name(&part.path).1.starts_with(EXACT_COPY_STEM);
@@ -114,7 +111,6 @@ impl Task<'_> {
             records,
             records_by_input,
             counters,
-            inputs,
             parts,
             exact_copy,
             times: Times {

@@ -5,10 +5,11 @@ mod flagged_rows;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::path::{Component, Path};
 
 use mrrun_core::error::{Error, IoContext, Result};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::listing::InputFile;
@@ -287,6 +288,39 @@ impl Report {
                 dir: dir.into(),
                 problem: format!("{REPORT_FILE}: {problem}; {advice}"),
             })
+    }
+
+    /// As `read_before_replacing`, but `inputs` and `counters` may be left empty. They can take
+    /// much memory, and a run that has its own needs only to know what the folder holds.
+    pub fn read_outline(dir: &Path) -> Result<Option<Self>> {
+        match Self::parse_outline(&dir.join(REPORT_FILE)) {
+            Some(outline) => Ok(Some(outline)),
+            None => Self::read_before_replacing(dir),
+        }
+    }
+
+    /// `None` unless the file is local, large and sound.
+    fn parse_outline(path: &Path) -> Option<Self> {
+        const LARGE_BYTES: u64 = 1 << 20;
+
+        #[derive(Deserialize)]
+        struct Outline {
+            #[serde(rename = "inputs")]
+            _inputs: IgnoredAny,
+            #[serde(rename = "counters")]
+            _counters: IgnoredAny,
+            #[serde(flatten)]
+            rest: serde_json::Map<String, serde_json::Value>,
+        }
+
+        if store::is_remote(path) || path.metadata().ok()?.len() < LARGE_BYTES {
+            return None;
+        }
+        let file = BufReader::new(File::open(path).ok()?);
+        let Outline { mut rest, .. } = serde_json::from_reader(file).ok()?;
+        rest.insert("inputs".into(), serde_json::json!([]));
+        rest.insert("counters".into(), serde_json::json!({}));
+        Self::parse(&serde_json::to_vec(&rest).ok()?).ok()
     }
 
     fn parse(json: &[u8]) -> Result<Self, ReportError> {

@@ -4,6 +4,7 @@
 //! arena of its own, and a record that is larger than a piece is *split*.
 
 mod carried;
+mod matches;
 mod split;
 
 use std::ops::Range;
@@ -36,6 +37,8 @@ pub struct Explode<'e> {
     carried: Carried,
     /// Whether a fault in a later operator makes a record bad.
     may_reject: bool,
+    /// If so, `list` has a lookup's matches, and `item` is the table's row.
+    is_join: bool,
 }
 
 /// What one row explodes into.
@@ -54,11 +57,17 @@ impl Size {
 }
 
 impl<'e> Explode<'e> {
-    /// One for each explode among `operators`, which check every node that their sink reads.
+    /// One for each explode and join among `operators`, which check every node that their sink
+    /// reads.
     pub fn all_in(operators: &[Operator], program: &'e Program) -> Vec<Self> {
         let mut explodes = Vec::new();
         for (index, &operator) in operators.iter().enumerate() {
-            if let Operator::Explode { list, item } = operator {
+            if let Operator::Explode { list, item }
+            | Operator::Join {
+                matches: list,
+                row: item,
+            } = operator
+            {
                 let later = &operators[index + 1..];
                 explodes.push(Self {
                     list,
@@ -66,6 +75,7 @@ impl<'e> Explode<'e> {
                     item_type: &program[item].signature.kind,
                     carried: Carried::new(item, later, program),
                     may_reject: later.contains(&Operator::Accept),
+                    is_join: matches!(operator, Operator::Join { .. }),
                 });
             }
         }
@@ -114,6 +124,9 @@ impl<'e> Explode<'e> {
         frame: &'a Frame<'a>,
         verdicts: &mut Verdicts<'a, '_>,
     ) -> Result<&'a [List<'a>]> {
+        if self.is_join {
+            return self.matches_as_lists(frame);
+        }
         let column = verdicts.check(frame, self.list)?;
         Ok(with_gaps_empty(column, frame.arena))
     }

@@ -105,7 +105,7 @@ impl Explode<'_> {
         emit: &mut Emit,
     ) -> Result<()> {
         let part_rows = (PIECE_BYTES / size.row_bytes).max(1);
-        if frame.can_give_items(self.list) {
+        if self.matches_of_row(frame)?.is_some() || frame.can_give_items(self.list) {
             return self.emit_found_items(frame, part_rows, verdicts, emit);
         }
         let list = self.lists(frame, verdicts)?[0];
@@ -139,7 +139,7 @@ impl Explode<'_> {
         };
         let mut found = FoundItems::default();
         let mut outcome = Ok(());
-        frame.for_each_item(self.list, 0, &mut |item| {
+        let mut take = |item: Option<&[u8]>| {
             if outcome.is_err() {
                 return;
             }
@@ -147,7 +147,11 @@ impl Explode<'_> {
             if found.ranges.len() == part_rows || found.text.len() > PIECE_BYTES {
                 outcome = flush(&mut found);
             }
-        })?;
+        };
+        match self.matches_of_row(frame)? {
+            Some(matches) => matches.for_each(|row| take(Some(row))),
+            None => frame.for_each_item(self.list, 0, &mut take)?,
+        }
         outcome?;
         flush(&mut found)
     }

@@ -134,7 +134,12 @@ impl Prober<'_> {
                 })
             }
             Operator::Join { matches, row } => {
-                let join = Join { matches, row };
+                let splitter = Explode::of_item(self.explodes, row);
+                let join = Join {
+                    matches,
+                    row,
+                    splitter,
+                };
                 join.run(frame, verdicts, &mut |rows, _| {
                     self.apply(rest, rows, start)
                 })

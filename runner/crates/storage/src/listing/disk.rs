@@ -12,9 +12,9 @@ use std::rc::Rc;
 use mrrun_core::error::{IoContext, Result};
 use mrrun_core::work::check_interrupt;
 
-use super::InputFile;
 use super::glob_walk::{Entry, Tree};
 use super::pattern::{Pattern, Step};
+use super::{FileCount, InputFile};
 
 /// The folders that have been read, because all of a job's dates often share one.
 #[derive(Default)]
@@ -73,6 +73,10 @@ pub(super) struct Disk<'d> {
     pub cache: &'d mut FolderCache,
     /// Where the pattern starts. Only there may a pipe or a device be the input.
     pub base: &'d Path,
+    /// What the files may take.
+    pub memory: Option<usize>,
+    /// Those that end the pattern.
+    pub found: FileCount,
     /// What was left of the pattern at each link and `..`, which may lead anywhere.
     pub detours: Vec<Pattern>,
     /// Links that lead nowhere, perhaps to a disk that is not mounted.
@@ -116,6 +120,9 @@ impl Disk<'_> {
             return Ok(Some(Entry::Folder { path, identity }));
         }
         let is_input = metadata.is_file() || (later.is_empty() && path == self.base);
+        if is_input && later.is_empty() {
+            self.found.add(path.as_os_str().len());
+        }
         Ok(is_input.then(|| Entry::File(InputFile::new(path, &metadata))))
     }
 }
@@ -134,8 +141,19 @@ impl Tree for Disk<'_> {
         later: &[Step],
     ) -> Result<Vec<Entry<InputFile>>> {
         let names = self.cache.names(folder)?;
-        let mut children = Vec::new();
-        for name in names_with(&names, step.fixed_text()).filter(|name| step.accepts(name)) {
+        let accepted = names_with(&names, step.fixed_text()).filter(|name| step.accepts(name));
+        let accepted: Vec<_> = accepted.collect();
+        if let Some(memory) = self.memory
+            && later.is_empty()
+        {
+            let mut with_these = self.found;
+            for name in &accepted {
+                with_these.add(folder.as_os_str().len() + 1 + name.len());
+            }
+            with_these.check(memory, folder)?;
+        }
+        let mut children = Vec::with_capacity(accepted.len());
+        for name in accepted {
             children.extend(self.entry(folder.join(OsStr::from_bytes(name)), later)?);
         }
         Ok(children)

@@ -1,5 +1,6 @@
 //! Finds the files that a job's patterns name.
 
+mod budget;
 mod disk;
 mod glob_walk;
 mod hdfs;
@@ -23,14 +24,12 @@ use crate::store::{self, Object};
 use disk::{Disk, FolderCache};
 use glob_walk::walk;
 
+pub use budget::{FileCount, LEAST_RUN_BYTES};
 pub use overlap::{OutputOverlapGuard, ResolvedPattern};
 pub use pattern::Pattern;
 
 /// The name of standard input, and of standard output.
 pub const STANDARD: &str = "-";
-
-/// What a run holds for each file, besides its path.
-const TRACKING_BYTES: usize = 500;
 
 /// How many patterns an error names.
 const MOST_SHOWN: usize = 40;
@@ -83,11 +82,6 @@ impl InputFile {
             range: None,
             alias: None,
         }
-    }
-
-    /// About what a run takes to keep track of the file, in its listing and its report.
-    pub fn tracking_bytes(&self) -> usize {
-        TRACKING_BYTES + 2 * self.path.as_os_str().len()
     }
 
     /// Differs once a local file was written to or swapped, whatever its size and time say.
@@ -173,9 +167,24 @@ pub fn list(patterns: &[Pattern]) -> Result<Listing> {
 #[derive(Default)]
 pub struct Lister {
     cache: FolderCache,
+    /// That of the run which will read the files, if one will.
+    memory: Option<usize>,
 }
 
 impl Lister {
+    /// Refuses a pattern that matches more local files than a run can keep track of in `memory`.
+    pub fn within(memory: usize) -> Self {
+        Self {
+            cache: FolderCache::default(),
+            memory: Some(memory),
+        }
+    }
+
+    /// Has the next listing see the folders as they are by then.
+    pub fn forget(&mut self) {
+        self.cache = FolderCache::default();
+    }
+
     /// Refuses patterns that could match the output of `guard`.
     pub fn list(
         &mut self,
@@ -192,11 +201,15 @@ impl Lister {
             if files.is_empty() {
                 listing.unmatched.push(tidy(&pattern.shown));
             }
-            listing.files.extend(files);
+            if listing.files.is_empty() {
+                listing.files = files;
+            } else {
+                listing.files.extend(files);
+            }
         }
         listing
             .files
-            .sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+            .sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         let mut seen_files = foldhash::HashSet::default();
         listing
             .files
@@ -239,6 +252,8 @@ impl Lister {
         let mut disk = Disk {
             cache: &mut self.cache,
             base: &base,
+            memory: self.memory,
+            found: FileCount::default(),
             detours: Vec::new(),
             broken_links: Vec::new(),
         };

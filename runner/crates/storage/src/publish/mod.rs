@@ -50,7 +50,8 @@ pub trait Publisher {
     /// Shuts other runs out, and puts right what a killed run left.
     fn lock(&self) -> Result<Box<dyn Transaction>>;
 
-    /// Refuses a folder that holds anything its own report does not list, and returns that report.
+    /// Refuses a folder that holds anything its own report does not list, and returns the outline
+    /// of that report.
     fn check_ownership(&self) -> Result<Option<Report>> {
         if self.is_file()? {
             return Err(unsafe_output(
@@ -58,7 +59,7 @@ pub trait Publisher {
                 "the output must be a folder, and this is a file",
             ));
         }
-        let report = Report::read_before_replacing(self.target())?;
+        let report = Report::read_outline(self.target())?;
         self.check_holds_only(&mut report.iter().flat_map(Report::files))?;
         Ok(report)
     }
