@@ -16,7 +16,14 @@ fn packed(extension: &str, text: &[u8]) -> Vec<u8> {
             text,
             bzip2::Compression::fast(),
         )),
-        "xz" => Box::new(liblzma::read::XzEncoder::new(text, 0)),
+        "xz" => {
+            let mut blocks = liblzma::stream::MtStreamBuilder::new();
+            blocks
+                .block_size(200_000)
+                .check(liblzma::stream::Check::Crc64);
+            let stream = blocks.encoder().unwrap();
+            Box::new(liblzma::read::XzEncoder::new_stream(text, stream))
+        }
         "zst" => {
             let mut encoder = zstd::stream::read::Encoder::new(text, 1).unwrap();
             encoder.include_checksum(true).unwrap();
@@ -122,11 +129,11 @@ fn damage_never_changes_a_result() {
     }
 }
 
-/// One long file is decompressed on a thread of its own.
+/// One long file is decompressed on a thread of its own, or its blocks on several.
 #[test]
 fn damage_that_is_read_ahead_still_fails_the_run() {
     let text: String = (0..100_000).map(|line| format!("line {line}\n")).collect();
-    for extension in ["gz", "zst"] {
+    for extension in ["gz", "zst", "bz2", "xz"] {
         let (name, whole) = (
             format!("day.{extension}"),
             packed(extension, text.as_bytes()),

@@ -10,6 +10,7 @@ use mrrun_storage::listing::InputFile;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::text_file::TextFile;
+use super::window::Share;
 use super::{Block, ReadSettings};
 use crate::parse::Format;
 
@@ -180,7 +181,9 @@ impl<'r> Blocks<'r> {
     }
 
     fn open(&self, file: &'r InputFile) -> Result<OpenFile<'r>> {
-        let mut text = TextFile::open(file, self.settings, self.format, self.progress.clone())?;
+        let share = Share::among(self.files.len(), self.threads, &self.settings.headroom);
+        let progress = self.progress.clone();
+        let mut text = TextFile::open_with(file, self.settings, self.format, progress, share)?;
         if self.files.len() < self.threads {
             text.read_ahead()?;
         }

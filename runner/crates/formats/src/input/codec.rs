@@ -5,14 +5,15 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs::Encoding;
+use lz4_flex::frame::FrameDecoder;
 use mrrun_core::headroom::Headroom;
 
-use super::window::{Bounded, Decompressor, Metered, USUAL_BYTES, Xz, Zstd};
+use super::window::{Bounded, Decompressor, Metered, Share, USUAL_BYTES, Xz, Zstd};
+use crate::bzip::{self, Bzip2};
 use crate::hadoop::block_stream::{self, BlockCodec};
+use crate::inflate::{Container, Inflater};
 use crate::output::compress::{self, Compressor};
 
-/// Four bytes for each of a block of 900,000.
-const BZIP2_BYTES: usize = 4 << 20;
 /// The largest block, stored and plain.
 const LZ4_BYTES: usize = 8 << 20;
 
@@ -26,7 +27,7 @@ pub struct Codec {
     /// Every way in which a file may start. `?` is any byte.
     signatures: &'static [&'static [u8]],
     pub compressor: Compressor,
-    open: fn(Buffered) -> io::Result<Box<dyn Decompressor>>,
+    open: fn(Buffered, Share) -> io::Result<Box<dyn Decompressor>>,
 }
 
 pub static CODECS: [Codec; 8] = [
@@ -35,58 +36,45 @@ pub static CODECS: [Codec; 8] = [
         extensions: &["gz", "gzip"],
         signatures: &[b"\x1f\x8b"],
         compressor: compress::GZIP,
-        open: |input| {
-            let close = flate2::bufread::GzDecoder::into_inner;
-            bounded(
-                Members::of(input, flate2::bufread::GzDecoder::new, close),
-                0,
-            )
-        },
+        open: |input, _| bounded(Inflater::new(Container::Gzip, input), 0),
     },
     Codec {
         name: "zstd",
         extensions: &["zst", "zstd"],
         signatures: &[b"\x28\xb5\x2f\xfd", b"?\x2a\x4d\x18"],
         compressor: compress::ZSTD,
-        open: |input| Ok(Box::new(Zstd::new(input)?)),
+        open: |input, _| Ok(Box::new(Zstd::new(input)?)),
     },
     Codec {
         name: "bzip2",
         extensions: &["bz2"],
         signatures: &[b"BZh?1AY&SY", b"BZh?\x17\x72\x45\x38\x50\x90"],
         compressor: compress::BZIP2,
-        open: |input| bounded(bzip2::bufread::MultiBzDecoder::new(input), BZIP2_BYTES),
+        open: |input, share| {
+            let threads = share.threads_of(bzip::BLOCK_BYTES);
+            bounded(Bzip2::new(input, threads), threads * bzip::BLOCK_BYTES)
+        },
     },
     Codec {
         name: "xz",
         extensions: &["xz"],
         signatures: &[b"\xfd7zXZ\0"],
         compressor: compress::XZ,
-        open: |input| Ok(Box::new(Xz::new(input)?)),
+        open: |input, share| Ok(Box::new(Xz::new(input, share)?)),
     },
     Codec {
         name: "lz4",
         extensions: &["lz4"],
         signatures: &[b"\x04\x22\x4d\x18"],
         compressor: compress::LZ4,
-        open: |input| {
-            let open = |input| lz4_flex::frame::FrameDecoder::new(NeverEnding(input));
-            bounded(
-                Members::of(input, open, |member| member.into_inner().0),
-                LZ4_BYTES,
-            )
-        },
+        open: |input, _| bounded(Lz4Frames::new(input), LZ4_BYTES),
     },
     Codec {
         name: "deflate",
         extensions: &["deflate"],
         signatures: &[],
         compressor: compress::DEFLATE,
-        open: |input| {
-            let open = |input| flate2::bufread::ZlibDecoder::new(input);
-            let close = flate2::bufread::ZlibDecoder::into_inner;
-            bounded(Members::of(input, open, close), 0)
-        },
+        open: |input, _| bounded(Inflater::new(Container::Zlib, input), 0),
     },
     SNAPPY,
     HADOOP_LZ4,
@@ -97,7 +85,7 @@ const SNAPPY: Codec = Codec {
     extensions: &["snappy"],
     signatures: &[],
     compressor: compress::SNAPPY,
-    open: |input| bounded(BlockCodec::Snappy.reader(input), 0),
+    open: |input, _| bounded(BlockCodec::Snappy.reader(input), 0),
 };
 
 const HADOOP_LZ4: Codec = Codec {
@@ -105,7 +93,7 @@ const HADOOP_LZ4: Codec = Codec {
     extensions: &["lz4"],
     signatures: &[],
     compressor: compress::HADOOP_LZ4,
-    open: |input| bounded(BlockCodec::Lz4.reader(input), 0),
+    open: |input, _| bounded(BlockCodec::Lz4.reader(input), 0),
 };
 
 impl Codec {
@@ -166,12 +154,17 @@ impl Codec {
     }
 
     pub fn open(&self, input: Reader) -> io::Result<Reader> {
-        self.open_within(input, &Headroom::default())
+        self.open_within(input, &Headroom::default(), Share::ONE_THREAD)
     }
 
     /// Reading fails with a `Shortage` if the file's window does not fit.
-    pub fn open_within(&self, input: Reader, headroom: &Headroom) -> io::Result<Reader> {
-        let decompressor = (self.open)(BufReader::with_capacity(128 << 10, input))?;
+    pub(super) fn open_within(
+        &self,
+        input: Reader,
+        headroom: &Headroom,
+        share: Share,
+    ) -> io::Result<Reader> {
+        let decompressor = (self.open)(BufReader::with_capacity(128 << 10, input), share)?;
         let reservation = headroom.reservation("its compression window", USUAL_BYTES);
         Ok(Box::new(Metered::new(decompressor, reservation)))
     }
@@ -188,41 +181,46 @@ fn bounded(
     }))
 }
 
-/// Reads one member after another until the input ends.
-struct Members<D> {
-    current: Option<D>,
-    open: fn(Buffered) -> D,
-    close: fn(D) -> Buffered,
-}
-
-impl<D: Read + Send + 'static> Members<D> {
-    fn of(input: Buffered, open: fn(Buffered) -> D, close: fn(D) -> Buffered) -> Reader {
-        Box::new(Self {
-            current: Some(open(input)),
-            open,
-            close,
-        })
+/// Tape and block devices pad an archive with zeros, and gzip accepts that. Returns their count.
+pub(crate) fn skip_padding(input: &mut impl BufRead) -> io::Result<usize> {
+    let mut total = 0;
+    loop {
+        let zeros = input.fill_buf()?.iter().take_while(|&&byte| byte == 0);
+        let count = zeros.count();
+        if count == 0 {
+            return Ok(total);
+        }
+        input.consume(count);
+        total += count;
     }
 }
 
-impl<D: Read> Read for Members<D> {
+/// Reads one frame after another until the input ends.
+struct Lz4Frames {
+    current: Option<FrameDecoder<NeverEnding>>,
+}
+
+impl Lz4Frames {
+    fn new(input: Buffered) -> Self {
+        Self {
+            current: Some(FrameDecoder::new(NeverEnding(input))),
+        }
+    }
+}
+
+impl Read for Lz4Frames {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.current {
-            let count = member.read(buffer)?;
+        while let Some(frame) = &mut self.current {
+            let count = frame.read(buffer)?;
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            let mut input = (self.close)(self.current.take().expect("a member was just read"));
-            // Tape and block devices pad an archive with zeros, and gzip accepts that.
-            while let padding @ 1.. = input
-                .fill_buf()?
-                .iter()
-                .take_while(|&&byte| byte == 0)
-                .count()
-            {
-                input.consume(padding);
+            let frame = self.current.take().expect("a frame was just read");
+            let NeverEnding(mut input) = frame.into_inner();
+            skip_padding(&mut input)?;
+            if !input.fill_buf()?.is_empty() {
+                *self = Self::new(input);
             }
-            self.current = (!input.fill_buf()?.is_empty()).then(|| (self.open)(input));
         }
         Ok(0)
     }

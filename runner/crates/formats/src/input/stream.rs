@@ -17,6 +17,7 @@ use super::file_range::{FileRange, ObjectRange};
 use super::foreign::refuse_foreign;
 use super::local_file::{Changed, LocalFile};
 use super::stray::{StrayFilter, StrayRules};
+use super::window::Share;
 
 /// Enough to tell a file's codec, encoding and layout.
 pub const HEAD_BYTES: usize = 64 << 10;
@@ -49,6 +50,7 @@ impl<'r> TextStream<'r> {
         file: &'r InputFile,
         progress: Arc<AtomicU64>,
         headroom: &Headroom,
+        share: Share,
     ) -> Result<Self> {
         let mut local = None;
         if file.size.is_some() && file.version.is_none() {
@@ -70,7 +72,7 @@ impl<'r> TextStream<'r> {
         };
         stream.reader = stream.bytes(0..file.size.unwrap_or_default())?;
         stream.read_head()?;
-        stream.unpack(headroom)?;
+        stream.unpack(headroom, share)?;
         Ok(stream)
     }
 
@@ -95,7 +97,7 @@ impl<'r> TextStream<'r> {
     }
 
     /// Undoes compression, and refuses what is then no text.
-    fn unpack(&mut self, headroom: &Headroom) -> Result<()> {
+    fn unpack(&mut self, headroom: &Headroom, share: Share) -> Result<()> {
         let path = &self.file.path;
         let detected = Codec::detect(path, &self.carry);
         let Ok(Some(codec)) = detected else {
@@ -104,7 +106,7 @@ impl<'r> TextStream<'r> {
             return Ok(());
         };
         self.codec = Some(codec.name);
-        self.wrap(|input| codec.open_within(input, headroom))?;
+        self.wrap(|input| codec.open_within(input, headroom, share))?;
         // The file's name says nothing of what is inside.
         let unnamed = Path::new("");
         if let Ok(Some(inner)) = Codec::detect(unnamed, &self.carry) {

@@ -17,6 +17,7 @@ use super::framing::{Paragraphs, WholeLines, whole_lines_length};
 use super::speculative::SpeculativeSplit;
 use super::stray::{SHORTEST_HOLE_IN_BYTES, StrayRules, may_be_utf16};
 use super::stream::{HEAD_BYTES, TextStream, without_open_return};
+use super::window::Share;
 use crate::parse::{Format, Framer, Frames, Malformed, Skipping, count_lines, first_line};
 
 /// A framer may need a few records at once, however small the limit on one is.
@@ -87,10 +88,21 @@ impl<'r> TextFile<'r> {
         format: &'r dyn Format,
         progress: Arc<AtomicU64>,
     ) -> Result<Self> {
+        Self::open_with(file, settings, format, progress, Share::ONE_THREAD)
+    }
+
+    /// `share` is what decompressing it may use.
+    pub fn open_with(
+        file: &'r InputFile,
+        settings: &'r ReadSettings,
+        format: &'r dyn Format,
+        progress: Arc<AtomicU64>,
+        share: Share,
+    ) -> Result<Self> {
         let mut text = Self {
             file,
             settings,
-            stream: TextStream::open(file, progress, &settings.headroom)?,
+            stream: TextStream::open(file, progress, &settings.headroom, share)?,
             framer: Box::new(WholeLines),
             is_lines: true,
             encoding: settings.encoding,

@@ -3,14 +3,48 @@
 
 use std::io::{self, BufRead, Read};
 
-use liblzma::stream::{Action, CONCATENATED, Status, Stream};
-use mrrun_core::headroom::Reservation;
+use liblzma::stream::{Action, MtStreamBuilder, Status, Stream};
+use mrrun_core::headroom::{Headroom, Reservation};
 use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, get_error_name};
+
+use super::codec::skip_padding;
 
 /// So much of a window is part of a thread's own share of the memory.
 pub const USUAL_BYTES: usize = 1 << 20;
 /// The most that the format allows on a machine of 64 bits.
 const MAX_ZSTD_WINDOW_LOG: u32 = 31;
+
+/// A thread's text, stored bytes and window, for the blocks of `xz -6`.
+const XZ_THREAD_BYTES: usize = 64 << 20;
+/// Zeros may follow an xz stream, in groups of this many.
+const XZ_PADDING_GROUP: usize = 4;
+
+/// What one file may use, if its blocks can be decompressed side by side.
+#[derive(Clone, Copy)]
+pub struct Share {
+    threads: usize,
+    bytes: usize,
+}
+
+impl Share {
+    pub const ONE_THREAD: Self = Self {
+        threads: 1,
+        bytes: 0,
+    };
+
+    /// Speed may take only half of the headroom, as long records need it too.
+    pub fn among(files: usize, threads: usize, headroom: &Headroom) -> Self {
+        Self {
+            threads: threads / files,
+            bytes: headroom.capacity() / 2 / files,
+        }
+    }
+
+    /// How many threads it affords, if each takes so much.
+    pub fn threads_of(self, bytes: usize) -> usize {
+        self.threads.min(self.bytes / bytes).max(1)
+    }
+}
 
 pub trait Decompressor: Read + Send {
     /// What it has allocated so far.
@@ -122,17 +156,43 @@ impl<R: BufRead + Send> Decompressor for Zstd<R> {
 /// raised until it is.
 pub struct Xz<R> {
     input: R,
+    threads: usize,
     stream: Stream,
     has_ended: bool,
 }
 
-impl<R> Xz<R> {
-    pub fn new(input: R) -> io::Result<Self> {
+/// Threads take the blocks that state their size, as those do that xz writes on several threads.
+fn xz_decoder(threads: usize) -> io::Result<Stream> {
+    if threads == 1 {
+        return Ok(Stream::new_stream_decoder(USUAL_BYTES as u64, 0)?);
+    }
+    let limit = (threads * XZ_THREAD_BYTES) as u64;
+    let mut builder = MtStreamBuilder::new();
+    builder.threads(threads as u32);
+    builder.memlimit_threading(limit).memlimit_stop(limit);
+    Ok(builder.decoder()?)
+}
+
+impl<R: BufRead> Xz<R> {
+    pub fn new(input: R, share: Share) -> io::Result<Self> {
+        let threads = share.threads_of(XZ_THREAD_BYTES);
         Ok(Self {
             input,
-            stream: Stream::new_stream_decoder(USUAL_BYTES as u64, CONCATENATED)?,
+            threads,
+            stream: xz_decoder(threads)?,
             has_ended: false,
         })
+    }
+
+    fn end_stream(&mut self) -> io::Result<()> {
+        if skip_padding(&mut self.input)? % XZ_PADDING_GROUP != 0 {
+            return Err(liblzma::stream::Error::Data.into());
+        }
+        self.has_ended = self.input.fill_buf()?.is_empty();
+        if !self.has_ended {
+            self.stream = xz_decoder(self.threads)?;
+        }
+        Ok(())
     }
 
     fn raise_limit(&mut self) {
@@ -146,8 +206,8 @@ impl<R> Xz<R> {
 
 impl<R: BufRead> Read for Xz<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let written = self.stream.total_out();
-        while self.stream.total_out() == written && !self.has_ended && !buffer.is_empty() {
+        let mut count = 0;
+        while count == 0 && !self.has_ended && !buffer.is_empty() {
             let stored = self.input.fill_buf()?;
             let action = if stored.is_empty() {
                 Action::Finish
@@ -155,11 +215,13 @@ impl<R: BufRead> Read for Xz<R> {
                 Action::Run
             };
             let taken = self.stream.total_in();
+            let written = self.stream.total_out();
             let status = self.stream.process(stored, buffer, action);
+            count = (self.stream.total_out() - written) as usize;
             self.input
                 .consume((self.stream.total_in() - taken) as usize);
             match status {
-                Ok(Status::StreamEnd) => self.has_ended = true,
+                Ok(Status::StreamEnd) => self.end_stream()?,
                 // The library's word for a call that made no progress, twice in a row.
                 Ok(Status::MemNeeded) => return Err(io::Error::other("premature eof")),
                 Ok(Status::Ok | Status::GetCheck) => {}
@@ -167,7 +229,7 @@ impl<R: BufRead> Read for Xz<R> {
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok((self.stream.total_out() - written) as usize)
+        Ok(count)
     }
 }
 

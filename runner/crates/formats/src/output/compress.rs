@@ -6,13 +6,16 @@
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
-use flate2::{Compress, FlushCompress};
+use mrrun_core::heap;
 
 use crate::hadoop::block_stream::BlockCodec;
+use crate::inflate::find_last_block;
 use crate::input::codec::{CODECS, Codec};
 
 /// Large enough that a write costs little, and small enough for the cache.
 const PLAIN_CHUNK_BYTES: usize = 128 << 10;
+/// libdeflate's tables, and the buffers of a chunk.
+const DEFLATER_BYTES: usize = 2 << 20;
 
 /// How a codec writes.
 pub struct Compressor {
@@ -45,7 +48,7 @@ pub const GZIP: Compressor = Compressor {
     levels: 0..=9,
     usual_level: 6,
     chunk_bytes: 256 << 10,
-    first_hungry_level: None,
+    first_hungry_level: Some(1),
     method: Method::Deflate(Wrapper {
         header: &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff],
         checksum: crc32fast::hash,
@@ -58,10 +61,10 @@ pub const DEFLATE: Compressor = Compressor {
     levels: 0..=9,
     usual_level: 6,
     chunk_bytes: 256 << 10,
-    first_hungry_level: None,
+    first_hungry_level: Some(1),
     method: Method::Deflate(Wrapper {
         header: &[0x78, 0x9c],
-        checksum: adler2::adler32_slice,
+        checksum: libdeflater::adler32,
         combine: combine_adler,
         trailer: |text| text.value.to_be_bytes().into(),
     }),
@@ -281,19 +284,29 @@ fn lz4_frame(text: &[u8], _level: u32) -> io::Result<Vec<u8>> {
     Ok(encoder.finish()?)
 }
 
+pub(crate) fn deflater(level: u32) -> libdeflater::Compressor {
+    heap::expect_reuse(DEFLATER_BYTES);
+    let level = libdeflater::CompressionLvl::new(level as i32);
+    libdeflater::Compressor::new(level.expect("it has all of gzip's levels"))
+}
+
 /// Raw deflate blocks that end on a byte, so that more can follow unless this is the last.
 fn deflate(text: &[u8], level: u32, is_last: bool, mut out: Vec<u8>) -> io::Result<Vec<u8>> {
-    // No byte takes more than 9 bits.
-    out.reserve(text.len() + text.len() / 7 + 256);
-    let flush = if is_last {
-        FlushCompress::Finish
-    } else {
-        FlushCompress::Sync
-    };
-    let mut deflater = Compress::new(flate2::Compression::new(level), false);
-    deflater.compress_vec(text, &mut out, flush)?;
-    let is_whole = deflater.total_in() == text.len() as u64 && out.len() < out.capacity();
-    assert!(is_whole, "deflate outgrew its bound");
+    let mut compressor = deflater(level);
+    let start = out.len();
+    out.resize(start + compressor.deflate_compress_bound(text.len()), 0);
+    let length = compressor.deflate_compress(text, &mut out[start..]);
+    out.truncate(start + length.map_err(io::Error::other)?);
+    if is_last {
+        return Ok(out);
+    }
+
+    // libdeflate always ends its stream, by the first bit of a block. That bit is cleared, and an
+    // empty stored block, whose header is three zero bits, then leads up to a whole byte.
+    let last_block = find_last_block(&out[start..])?;
+    out[start + last_block.start / 8] &= !(1 << (last_block.start % 8));
+    out.resize(start + (last_block.end + 3).div_ceil(8), 0);
+    out.extend([0, 0, 0xff, 0xff]);
     Ok(out)
 }
 
@@ -355,6 +368,31 @@ mod tests {
                     chunks.len()
                 );
             }
+        }
+    }
+
+    #[test]
+    fn gzip_chunks_of_any_level_are_one_member_to_another_reader() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for level in 0..=9 {
+            let compression = Compression::new("gzip", Some(level)).unwrap();
+            let mut whole: Vec<u8> = Vec::new();
+            let mut file = Vec::new();
+            let mut checksum = Checksum::default();
+            for index in 0..20 {
+                let length = random.usize(..100_000) >> random.u32(..18);
+                // Where the bytes change their range, a new block starts.
+                let byte = |at: usize| random.u8(..) >> (at / 20_000 * 2 % 8);
+                let text: Vec<u8> = (0..length).map(byte).collect();
+                whole.extend(&text);
+                let mut packed = compression.pack(text, index == 0, index == 19).unwrap();
+                compression.seal(&mut checksum, &mut packed);
+                file.extend(packed.bytes);
+            }
+            let mut text = Vec::new();
+            let mut decoder = flate2::read::GzDecoder::new(&file[..]);
+            decoder.read_to_end(&mut text).unwrap();
+            assert!(text == whole, "level {level}");
         }
     }
 }

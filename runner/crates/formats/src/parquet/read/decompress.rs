@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use super::error::{ReadError, Result};
+use crate::inflate::{Container, Inflater};
 use crate::parquet::spec::codec;
 
 /// Neither Snappy nor LZ4 can make more of one byte.
@@ -30,7 +31,7 @@ pub fn decompress(codec: i64, packed: &[u8], size: usize, out: &mut Vec<u8>) -> 
                 .decompress_to_buffer(packed, out)
                 .map_err(failed)?
         }
-        codec::GZIP => read_all(flate2::bufread::MultiGzDecoder::new(packed), size, out)?,
+        codec::GZIP => read_all(Inflater::new(Container::Gzip, packed), size, out)?,
         codec::BROTLI => {
             let decoder = brotli_decompressor::Decompressor::new(packed, BROTLI_BUFFER_BYTES);
             read_all(decoder, size, out)?

@@ -11,13 +11,14 @@ mod dictionary;
 mod footer;
 mod runs;
 
-use std::io::{self, Write};
+use std::io;
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
 use mrrun_core::value::{Column, Decimal};
 
 use super::spec::{MAGIC, codec, physical};
+use crate::output::compress::deflater;
 use crate::output::{ColumnType, Compression, WriteError};
 use chunk::{ChunkInfo, ChunkWriter};
 
@@ -153,10 +154,11 @@ impl PageCompressor {
                 self.zstd.compress_to_buffer(page, &mut self.packed)?;
             }
             codec::GZIP => {
-                let level = flate2::Compression::new(self.codec.level);
-                let mut encoder = flate2::write::GzEncoder::new(&mut self.packed, level);
-                encoder.write_all(page)?;
-                encoder.finish()?;
+                let mut compressor = deflater(self.codec.level);
+                self.packed
+                    .resize(compressor.gzip_compress_bound(page.len()), 0);
+                let length = compressor.gzip_compress(page, &mut self.packed);
+                self.packed.truncate(length.map_err(io::Error::other)?);
             }
             codec::SNAPPY => self.packed = snap::raw::Encoder::new().compress_vec(page)?,
             codec::LZ4_RAW => self.packed = lz4_flex::block::compress(page),
