@@ -2,7 +2,7 @@
 
 import datetime
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import outputs
 import rotation
@@ -32,6 +32,52 @@ UNJOINED_JOB = f"""
 parser = {EVENTS}
 map.value = ["buyer", "ts", "title", "url", "tags"]
 """
+WORDS = 'map = { explode = "split(line) as word", key = "word" }'
+
+
+@dataclass
+class Strain:
+    """A count over input that outgrows a thread's buffers: `lines` lines, each `text` so many `times`."""
+
+    name: str
+    job: str
+    text: str
+    times: int
+    lines: int
+    mib: int
+    result: str
+
+
+STRAINS = [
+    Strain("words of 14 MiB lines", WORDS, text="a ", times=7 << 20, lines=8, mib=128, result=f"a\t{56 << 20}\n"),
+    Strain(
+        "two explodes, 9 million rows a line",
+        'map = { explode = ["split(line) as a", "split(line) as b"], key = "a || b" }',
+        text="a ",
+        times=3000,
+        lines=4,
+        mib=64,
+        result="aa\t36000000\n",
+    ),
+    Strain(
+        "copies of 8 MiB lines",
+        "map.key = \"length(replace(lower(line), 'a', 'bb') || line)\"",
+        text="Ab",
+        times=4 << 20,
+        lines=12,
+        mib=256,
+        result=f"{20 << 20}\t12\n",
+    ),
+    Strain(
+        "2 million bad records",
+        'map.key = "number(line)"\nbad_records.max = "100%"',
+        text="x",
+        times=1,
+        lines=2 << 20,
+        mib=64,
+        result="",
+    ),
+]
 
 
 def spilling(setup: Setup, table: Table, name: str) -> None:
@@ -67,6 +113,27 @@ def join(setup: Setup, table: Table, name: str) -> None:
         growth = [f"{ratio(ours, smaller)} the time of {first_mb} MB"] if smaller else []
         table.row(f"{name}, twice {mb} MB in 256 MiB", [figure(ours), *growth], problems)
         smaller = ours
+
+
+def memory(setup: Setup, table: Table, name: str) -> None:
+    folder = setup.output(name)
+    folder.mkdir(parents=True)
+    for strain in STRAINS:
+        line = strain.text.encode() * strain.times + b"\n"
+        with (folder / "in.txt").open("wb") as file:
+            file.writelines(line for _ in range(strain.lines))
+        # A child's peak starts at what this process holds.
+        del line
+        job = f'input.glob = "in.txt"\n{strain.job}\nreduce.kind = "count"\noutput.dir = "out"\n'
+        (folder / "job.toml").write_text(job)
+        options = ["--quiet", "--threads", "16", "--memory", f"{strain.mib}MiB"]
+        ours = Entrant("mrrun", [setup.mrrun, folder / "job.toml", *options], folder / "out")
+        problems = race([ours], setup.runs)
+        if not problems and "".join(part.read_text() for part in outputs.files(ours.output)) != strain.result:
+            problems.append("the result is wrong")
+        if ours.peak_mib > 1.1 * strain.mib:
+            problems.append("it took too much memory")
+        table.row(f"{strain.name}, in {strain.mib} MiB", [figure(ours)], problems, "within")
 
 
 def dates(setup: Setup, table: Table, name: str) -> None:
@@ -119,6 +186,7 @@ CHECKS = {
     "sort": spilling,
     "flow_wide": spilling,
     "join": join,
+    "memory": memory,
     "dates": dates,
     "rotation": rotation.night,
     "reports": five_reports,

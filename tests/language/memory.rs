@@ -108,6 +108,21 @@ fn a_long_record_whose_last_row_is_bad_leaves_no_row() {
 }
 
 #[test]
+fn a_long_record_whose_last_list_is_bad_leaves_no_row() {
+    let job = format!(
+        "[map]\nexplode = ['range(2) as n', 'ngrams(line, 1 - n) as item']\nkey = 'item'\n{COUNT}\n{ANY_BAD}"
+    );
+    let sandbox = Sandbox::with_job(
+        &format!("{job}\n[output]\nmin_rows = 0"),
+        &["x".repeat(270_000)],
+    );
+    within(&sandbox, "64MiB", "8").exits(0);
+    let published = sandbox.published("out");
+    assert_eq!(published.text(), "");
+    assert_eq!(published.rejected_lines(), [1]);
+}
+
+#[test]
 fn two_explodes_give_every_pair_on_any_threads() {
     let job = format!(
         "[map]\nexplode = ['split(line) as a', 'split(line) as b']\nwhere = \"a <> '0'\"\nkey = 'a || b'\n{COUNT}"

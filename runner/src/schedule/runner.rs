@@ -252,7 +252,13 @@ impl StagedRun<'_> {
             self.inputs = holdings.entries.concat();
         } else {
             for (input, files) in task.plan.inputs.iter().zip(&task.inputs) {
-                self.inputs.extend(input.label(describe(files)?));
+                let entries = input.label(describe(files)?);
+                if self.inputs.is_empty() {
+                    // This keeps their place in memory, and makes no copy.
+                    self.inputs = entries.collect();
+                } else {
+                    self.inputs.extend(entries);
+                }
             }
         }
         self.lookups = describe(&task.tables.concat())?;

@@ -61,10 +61,6 @@ impl CounterSet {
         self.0.entry(name).or_default().add_total(amount);
     }
 
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-
     pub fn merge(&mut self, other: Self) {
         for (name, amount) in other.0 {
             self.add(name, amount);

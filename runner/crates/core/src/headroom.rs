@@ -46,6 +46,7 @@ type MemoryFor = dyn Fn(usize) -> usize + Send + Sync;
 
 struct Account {
     capacity: usize,
+    spare_per_thread: usize,
     memory_for: Box<MemoryFor>,
     taken: AtomicUsize,
     is_drawn_on: AtomicBool,
@@ -56,10 +57,12 @@ struct Account {
 impl Headroom {
     pub fn new(
         capacity: usize,
+        spare_per_thread: usize,
         memory_for: impl Fn(usize) -> usize + Send + Sync + 'static,
     ) -> Self {
         Self(Some(Arc::new(Account {
             capacity,
+            spare_per_thread,
             memory_for: Box::new(memory_for),
             taken: AtomicUsize::new(0),
             is_drawn_on: AtomicBool::new(false),
@@ -70,6 +73,13 @@ impl Headroom {
     /// What the rest of the run cannot have.
     pub fn capacity(&self) -> usize {
         self.0.as_ref().map_or(0, |account| account.capacity)
+    }
+
+    /// What every thread may take at once only to be faster, and still leave most of it free.
+    pub fn spare_per_thread(&self) -> usize {
+        self.0
+            .as_ref()
+            .map_or(0, |account| account.spare_per_thread)
     }
 
     /// Whether anything has outgrown its usual size so far.
@@ -164,7 +174,7 @@ mod tests {
 
     #[test]
     fn holders_share_what_is_past_their_usual_size() {
-        let headroom = Headroom::new(4 * MIB, |bytes| 2 * bytes);
+        let headroom = Headroom::new(4 * MIB, 0, |bytes| 2 * bytes);
         let first = headroom.reservation("the first", MIB);
         let second = headroom.reservation("the second", MIB);
         first.grow_to(MIB).unwrap();

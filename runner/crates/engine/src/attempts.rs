@@ -45,7 +45,7 @@ impl Resources {
         Self {
             threads: (capacity / SINGLE_ATTEMPT_THREAD_BYTES).clamp(1, self.threads),
             block_bytes: self.block_bytes.div_ceil(divisor),
-            headroom: Headroom::new(capacity, memory_for),
+            headroom: Headroom::new(capacity, self.spare_per_thread(), memory_for),
             ..self.clone()
         }
     }
@@ -81,6 +81,11 @@ impl Resources {
         }
     }
 
+    /// All threads together take a quarter of the first attempt's headroom.
+    fn spare_per_thread(&self) -> usize {
+        self.memory / 32 / self.threads
+    }
+
     fn most_headroom(&self, fixed_bytes: usize) -> usize {
         self.memory.saturating_sub(LEAST_RUN_BYTES + fixed_bytes)
     }
@@ -88,7 +93,7 @@ impl Resources {
     fn with_headroom(&self, capacity: usize, fixed_bytes: usize) -> Self {
         let memory_for = move |bytes| bytes + LEAST_RUN_BYTES + fixed_bytes;
         Self {
-            headroom: Headroom::new(capacity, memory_for),
+            headroom: Headroom::new(capacity, self.spare_per_thread(), memory_for),
             ..self.clone()
         }
     }

@@ -1,5 +1,7 @@
 //! The counters that a job declares.
 
+use std::collections::HashMap;
+
 use mrrun_core::counters::{CounterError, CounterName, CounterSet, MAX_COUNTERS};
 use mrrun_core::error::Result;
 use mrrun_core::headroom::{Headroom, Reservation};
@@ -8,10 +10,10 @@ use mrrun_expr::{Frame, NodeId};
 use mrrun_shuffle::Sums;
 use mrrun_storage::report::RecordCounts;
 
-/// So many counters with `by` keep a table from batch to batch. Each takes 40 KiB or more.
-const MAX_OPEN_TABLES: usize = 8;
+/// So many counters with `by` sum in a group table, which is fast but takes 40 KiB or more.
+const MAX_TABLES: usize = 8;
 /// What one value of `by` takes in a set and in the report, besides its name.
-const VALUE_BYTES: usize = 320;
+const VALUE_BYTES: usize = 400;
 /// So much of that is part of a thread's own share.
 const USUAL_BYTES: usize = 1 << 20;
 
@@ -53,13 +55,13 @@ impl Counter {
     }
 
     /// The counter that is kept for one value of `by`.
-    fn name_for(&self, value: &[u8]) -> CounterName {
-        let name = format!("{}.{}", self.name.name, String::from_utf8_lossy(value));
+    fn name_for(&self, value: &str) -> CounterName {
+        let name = format!("{}.{value}", self.name.name);
         CounterName::new(&self.name.group, name)
     }
 
     fn check_value_count(&self, counted: &CounterSet) -> Result<()> {
-        if counted.count_with_prefix(&self.name_for(b"")) > MAX_COUNTERS {
+        if counted.count_with_prefix(&self.name_for("")) > MAX_COUNTERS {
             return Err(CounterError::TooManyValues(self.name.name.clone()).into());
         }
         Ok(())
@@ -69,12 +71,11 @@ impl Counter {
 /// Counts one thread's rows.
 pub struct Tallier<'c> {
     tallies: Vec<Tally<'c>>,
-    counted: Counted,
+    memory: ValueMemory,
 }
 
-/// What has been put under a name.
-struct Counted {
-    set: CounterSet,
+/// What the values of `by` take, in all of a thread's tallies.
+struct ValueMemory {
     bytes: usize,
     reservation: Reservation,
 }
@@ -85,9 +86,9 @@ struct Tally<'c> {
     /// Without `by`.
     total: Option<Total>,
     /// With `by`.
+    by_value: HashMap<String, Total>,
+    /// What has yet to go there. Only the first counters with `by` have such a table.
     sums: Option<Sums>,
-    /// How many values of `by` have a name.
-    named_values: usize,
 }
 
 impl<'c> Tallier<'c> {
@@ -95,13 +96,12 @@ impl<'c> Tallier<'c> {
         let tallies = counters.iter().map(|counter| Tally {
             counter,
             total: None,
+            by_value: HashMap::new(),
             sums: None,
-            named_values: 0,
         });
         Self {
             tallies: tallies.collect(),
-            counted: Counted {
-                set: CounterSet::default(),
+            memory: ValueMemory {
                 bytes: 0,
                 reservation: headroom.reservation("keeping the values of `by`", USUAL_BYTES),
             },
@@ -113,12 +113,12 @@ impl<'c> Tallier<'c> {
         for tally in &mut self.tallies {
             match tally.counter.counting {
                 Counting::Rows { add, by: None } => tally.add_all(&frame.eval(add)?),
-                Counting::Rows { add, by: Some(by) } => {
-                    tally.add_by_value(frame, add, by, &mut self.counted)?;
+                Counting::Rows { add, by: Some(by) } if tables < MAX_TABLES => {
                     tables += 1;
-                    if tables > MAX_OPEN_TABLES {
-                        tally.flush(&mut self.counted)?;
-                    }
+                    tally.add_to_table(frame, add, by, &mut self.memory)?;
+                }
+                Counting::Rows { add, by: Some(by) } => {
+                    tally.add_each(frame, add, by, &mut self.memory)?
                 }
                 Counting::RejectedRecords | Counting::FilteredRecords => {}
             }
@@ -127,10 +127,17 @@ impl<'c> Tallier<'c> {
     }
 
     pub fn finish(mut self) -> Result<CounterSet> {
-        for tally in &mut self.tallies {
-            tally.flush(&mut self.counted)?;
+        let mut counted = CounterSet::default();
+        for mut tally in self.tallies {
+            tally.flush(&mut self.memory)?;
+            if let Some(total) = tally.total {
+                counted.add(tally.counter.name.clone(), total);
+            }
+            for (value, total) in tally.by_value {
+                counted.add(tally.counter.name_for(&value), total);
+            }
         }
-        Ok(self.counted.set)
+        Ok(counted)
     }
 }
 
@@ -141,24 +148,21 @@ impl Tally<'_> {
         }
     }
 
-    fn add_by_value<'a>(
+    fn add_to_table<'a>(
         &mut self,
         frame: &'a Frame<'a>,
         add: NodeId,
         by: NodeId,
-        counted: &mut Counted,
+        memory: &mut ValueMemory,
     ) -> Result<()> {
         let all_amounts = frame.eval(add)?;
         let frame = frame.filter(|row| all_amounts.gap(row).is_none());
-        if frame.rows == 0 {
-            return Ok(());
-        }
         let amounts = frame.eval(add)?;
         let values: &[&[u8]] = frame.eval(by)?.slice(frame.arena);
 
         let is_full = |sums: &Sums| sums.keys() > MAX_COUNTERS || !sums.has_room_for(values);
         if self.sums.as_ref().is_some_and(is_full) {
-            self.flush(counted)?;
+            self.flush(memory)?;
         }
         let sums = match &mut self.sums {
             Some(sums) => sums,
@@ -167,39 +171,52 @@ impl Tally<'_> {
         sums.add(values, amounts, frame.arena)
     }
 
-    fn flush(&mut self, counted: &mut Counted) -> Result<()> {
-        if let Some(total) = self.total.take() {
-            counted.set.add(self.counter.name.clone(), total);
-        }
-        if let Some(sums) = self.sums.take() {
-            for (value, sum) in sums.iter() {
-                self.add_under_name(value, Total::of(sum), counted)?;
+    fn add_each<'a>(
+        &mut self,
+        frame: &'a Frame<'a>,
+        add: NodeId,
+        by: NodeId,
+        memory: &mut ValueMemory,
+    ) -> Result<()> {
+        let amounts = frame.eval(add)?;
+        let values: &[&[u8]] = frame.eval(by)?.slice(frame.arena);
+        for (row, value) in values.iter().enumerate() {
+            if let Ok(Value::Number(amount)) = amounts.get(row) {
+                self.add_one(value, amount, memory)?;
             }
         }
         Ok(())
     }
 
-    fn add_under_name(
+    fn flush(&mut self, memory: &mut ValueMemory) -> Result<()> {
+        if let Some(sums) = self.sums.take() {
+            for (value, sum) in sums.iter() {
+                self.add_one(value, sum, memory)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_one(
         &mut self,
         value: &[u8],
-        total: Total,
-        counted: &mut Counted,
+        amount: Decimal,
+        memory: &mut ValueMemory,
     ) -> Result<(), CounterError> {
-        let name = self.counter.name_for(value);
-        let name_bytes = name.group.len() + name.name.len();
-        let known = counted.set.count();
-        counted.set.add(name, total);
-        if counted.set.count() == known {
+        let value = String::from_utf8_lossy(value);
+        if let Some(total) = self.by_value.get_mut(&*value) {
+            total.add(amount);
             return Ok(());
         }
-        let own_name = || self.counter.name.name.clone();
-        self.named_values += 1;
-        if self.named_values > MAX_COUNTERS {
-            return Err(CounterError::TooManyValues(own_name()));
+        let CounterName { group, name } = &self.counter.name;
+        if self.by_value.len() == MAX_COUNTERS {
+            return Err(CounterError::TooManyValues(name.clone()));
         }
-        counted.bytes += VALUE_BYTES + 2 * name_bytes;
-        let reserved = counted.reservation.grow_to(counted.bytes);
-        reserved.map_err(|shortage| CounterError::TooLarge(own_name(), shortage))
+        memory.bytes += VALUE_BYTES + 2 * (group.len() + name.len() + value.len());
+        let reserved = memory.reservation.grow_to(memory.bytes);
+        reserved.map_err(|shortage| CounterError::TooLarge(name.clone(), shortage))?;
+        self.by_value.insert(value.into(), Total::of(amount));
+        Ok(())
     }
 }
 

@@ -58,20 +58,25 @@ fn usable_memory() -> usize {
         least = least.min(address_space as usize / ADDRESS_SPACE_FACTOR);
     }
     let memberships = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    least.min(control_group_limit(
+        &memberships,
+        Path::new("/sys/fs/cgroup"),
+    ))
+}
+
+/// The least limit of the groups that `memberships` lists, and of those above them.
+fn control_group_limit(memberships: &str, mount: &Path) -> usize {
+    let mut least = usize::MAX;
     for line in memberships.lines() {
         let fields: Vec<&str> = line.splitn(3, ':').collect();
         let (root, limit_files, group) = match fields[..] {
-            [_, "", group] => ("/sys/fs/cgroup", &["memory.max", "memory.high"][..], group),
-            [_, "memory", group] => (
-                "/sys/fs/cgroup/memory",
-                &["memory.limit_in_bytes"][..],
-                group,
-            ),
+            [_, "", group] => (mount.to_owned(), &["memory.max", "memory.high"][..], group),
+            [_, "memory", group] => (mount.join("memory"), &["memory.limit_in_bytes"][..], group),
             _ => continue,
         };
         for group in Path::new(group.trim_start_matches('/')).ancestors() {
             for limit_file in limit_files {
-                let limit = fs::read_to_string(Path::new(root).join(group).join(limit_file));
+                let limit = fs::read_to_string(root.join(group).join(limit_file));
                 if let Ok(limit) = limit.unwrap_or_default().trim().parse() {
                     least = least.min(limit);
                 }
@@ -184,4 +189,23 @@ pub(super) fn least_bytes(request: &RunRequest) -> usize {
 /// What requests that run together have among them. The rest is for threads and tables.
 pub(super) fn shareable_bytes(resources: &Resources) -> usize {
     resources.memory.saturating_sub(BASE_BYTES) / 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_limit_of_a_group_and_those_above_it_counts() {
+        let mount = std::env::temp_dir().join(format!("mrrun-groups-{}", std::process::id()));
+        fs::create_dir_all(mount.join("slice/unit")).unwrap();
+        let limit_after = |file: &str, text: &str| {
+            fs::write(mount.join(file), text).unwrap();
+            control_group_limit("0::/slice/unit\n", &mount)
+        };
+        assert_eq!(limit_after("slice/unit/memory.high", "max\n"), usize::MAX);
+        assert_eq!(limit_after("slice/unit/memory.max", "900\n"), 900);
+        assert_eq!(limit_after("slice/memory.high", "700\n"), 700);
+        fs::remove_dir_all(&mount).unwrap();
+    }
 }

@@ -20,6 +20,7 @@ enum Division {
 
 pub struct BatchMemory {
     reservation: Reservation,
+    spare_bytes: usize,
     /// In the open batch, and those that it is a piece of.
     bytes: Cell<usize>,
     division: Cell<Division>,
@@ -29,6 +30,7 @@ impl BatchMemory {
     pub(super) fn new(headroom: &Headroom) -> Self {
         Self {
             reservation: headroom.reservation("the record", USUAL_BYTES),
+            spare_bytes: headroom.spare_per_thread(),
             bytes: Cell::new(0),
             division: Cell::new(Division::Forbidden),
         }
@@ -36,6 +38,11 @@ impl BatchMemory {
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes.get()
+    }
+
+    /// What it may take only to be faster.
+    pub(super) fn spare_bytes(&self) -> usize {
+        self.spare_bytes
     }
 
     /// For when an arena has been let go.
@@ -65,7 +72,7 @@ impl BatchMemory {
 
     /// From here on, a batch that grows large fails and takes no headroom.
     pub fn allow_division(&self) {
-        let most = self.bytes.get() + USUAL_BYTES;
+        let most = self.bytes.get() + USUAL_BYTES.max(self.spare_bytes);
         self.division.set(Division::AllowedPast(most));
     }
 

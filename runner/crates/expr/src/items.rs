@@ -10,6 +10,9 @@ use crate::{Binder, Frame, NodeId, Program};
 /// The list of a shorter text is simply made.
 pub(super) const LONG_TEXT_BYTES: usize = 256 << 10;
 
+/// The most that a list takes while it grows, for each byte of its text.
+const LIST_BYTES_PER_BYTE: usize = 64;
+
 /// Takes an item, which is `None` if it is null.
 pub type TakeItem<'t> = dyn FnMut(Option<&[u8]>) + 't;
 
@@ -38,7 +41,7 @@ impl Binder {
 
 impl Program {
     /// The text that the list is cut from, if its items can be given one by one.
-    fn text_behind(&self, list: NodeId) -> Option<NodeId> {
+    pub fn text_behind(&self, list: NodeId) -> Option<NodeId> {
         self[list].item_finder.as_ref()?;
         let first = *self[list].args.first()?;
         match self[first].signature.kind {
@@ -61,7 +64,9 @@ impl<'a> Frame<'a> {
             _ => return Ok(false),
         };
         let texts: &[&[u8]] = self.eval(text)?.slice(self.arena);
-        Ok(texts.iter().any(|text| text.len() > LONG_TEXT_BYTES))
+        // Where memory is ample, making the list is faster.
+        let longest = LONG_TEXT_BYTES.max(self.memory().spare_bytes() / LIST_BYTES_PER_BYTE);
+        Ok(texts.iter().any(|text| text.len() > longest))
     }
 
     /// For a list that has a text behind it. A row that has no list has no item.

@@ -1,5 +1,7 @@
 //! Puts the bound sections of a job together as a graph of pipelines.
 
+use std::collections::HashSet;
+
 use mrrun_engine::{
     ExchangeId, FileScan, Graph, Metric, Operator, Pipeline, RowLabel, RowLabelId, SinkNode,
     SourceNode, TableId, TablePlan, ViewId,
@@ -105,7 +107,7 @@ impl GraphBuilder {
     /// Passes over constants, and nodes that these rows have been checked for.
     fn check(&mut self, nodes: &[NodeId], binder: &Binder) {
         for (_, operators) in &mut self.open {
-            let mut checked = std::collections::HashSet::new();
+            let mut checked = HashSet::new();
             for operator in operators.iter() {
                 if let Operator::Check(node) = operator {
                     checked.insert(*node);

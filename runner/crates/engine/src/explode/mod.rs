@@ -35,7 +35,9 @@ pub struct Explode<'e> {
     item: NodeId,
     item_type: &'e Type,
     carried: Carried,
-    /// Whether a fault in a later operator makes a record bad.
+    /// Whether a fault makes a record bad, and does not fail the run.
+    precedes_accept: bool,
+    /// Whether a later operator may find one.
     may_reject: bool,
     /// If so, `list` has a lookup's matches, and `item` is the table's row.
     is_join: bool,
@@ -74,7 +76,8 @@ impl<'e> Explode<'e> {
                     item,
                     item_type: &program[item].signature.kind,
                     carried: Carried::new(item, later, program),
-                    may_reject: later.contains(&Operator::Accept),
+                    precedes_accept: later.contains(&Operator::Accept),
+                    may_reject: may_reject(list, item, later, program),
                     is_join: matches!(operator, Operator::Join { .. }),
                 });
             }
@@ -251,6 +254,18 @@ fn parent_rows<'a>(lists: &[List], item_count: usize, arena: &'a Bump) -> &'a [u
         filled += length;
     }
     &rows[..item_count]
+}
+
+/// Whether one of the `later` operators may make the record bad. No text that is cut from another
+/// has a fault, so a job that only counts such items needs no trial.
+fn may_reject(list: NodeId, item: NodeId, later: &[Operator], program: &Program) -> bool {
+    let Some(accept) = later.iter().position(|&each| each == Operator::Accept) else {
+        return false;
+    };
+    program.text_behind(list).is_none()
+        || later[..accept]
+            .iter()
+            .any(|&each| each != Operator::Check(item))
 }
 
 /// Joins neighbouring `spans` of rows into pieces, each with its bytes. Only a piece of one span is

@@ -51,7 +51,9 @@ impl Explode<'_> {
         if verdicts.is_split() {
             return self.emit_pieces(frame, sizes, verdicts, emit);
         }
-        if self.may_reject && frame.counts_calls() {
+        // With several rows, the list of a later one may have a fault.
+        let needs_trial = self.may_reject || (self.precedes_accept && frame.rows > 1);
+        if needs_trial && frame.counts_calls() {
             // A plugin would see each row twice.
             frame
                 .memory()
@@ -64,7 +66,7 @@ impl Explode<'_> {
                 self.emit_pieces(frame, sizes, verdicts, emit)
             })
         };
-        if self.may_reject {
+        if needs_trial {
             pass(true)?;
         }
         pass(false)

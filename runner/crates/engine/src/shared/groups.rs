@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -107,6 +108,9 @@ struct Group<'g> {
 /// Those of a group read files in common in the same way, and fit in the memory and the open files
 /// at once.
 pub fn scan_groups(requests: &[RunRequest]) -> Vec<Vec<usize>> {
+    if requests.len() == 1 {
+        return vec![vec![0]];
+    }
     by_reading(requests.iter(), 0)
 }
 
@@ -117,15 +121,17 @@ pub(super) fn by_reading<'g, 'r: 'g>(
 ) -> Vec<Vec<usize>> {
     let max_members = max_members();
     let mut groups: Vec<Group> = Vec::new();
-    // For each way of reading and each file, the last group that has them.
-    let mut readers: HashMap<(&str, FileKey), usize> = HashMap::new();
+    // For each way of reading and each file, the last group that has them. A file goes by its hash,
+    // which takes less memory, as two that are mistaken for one only share a scan for nothing.
+    let mut readers: HashMap<(&str, u64), usize> = HashMap::new();
+    let hasher = readers.hasher().clone();
     for (index, request) in requests.enumerate() {
         let reading = request.reading(number);
         let files = reading.as_ref().map_or(&[][..], |reading| reading.files);
         let sharing = reading.and_then(|reading| reading.scan.source.sharing());
         let keys: Vec<_> = match sharing {
             Some(sharing) if can_be_read_again(request) => {
-                let key = |file| (sharing.key(), FileKey::of(file));
+                let key = |file| (sharing.key(), hasher.hash_one(FileKey::of(file)));
                 files.iter().map(key).collect()
             }
             _ => Vec::new(),

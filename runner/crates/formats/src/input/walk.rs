@@ -14,6 +14,9 @@ const FIRST_BATCH_RECORDS: usize = 16;
 const MAX_BATCH_RECORDS: usize = 1024;
 /// Where records grow into many rows, batches get shorter, so that each takes about this much.
 const BATCH_BYTES: usize = 1 << 20;
+/// Batches stay this long while there is memory to spare. In a job with thousands of expressions
+/// each record takes much, and shorter batches would spend all their time on getting started.
+const SHORT_BATCH_RECORDS: usize = 64;
 /// So much of a block, and of its bad records, is part of a thread's own share of the memory.
 pub(super) const USUAL_BYTES: usize = 1 << 20;
 
@@ -35,6 +38,7 @@ pub struct BlockRecords<'b> {
     records: Records<'b>,
     arena: &'b mut Bump,
     batch_records: &'b mut usize,
+    spare_bytes: usize,
 }
 
 impl<'w, 'f> RecordWalker<'w, 'f> {
@@ -66,6 +70,7 @@ impl<'w, 'f> RecordWalker<'w, 'f> {
             records: Records::new(&self.block, self.settings, &mut self.scratch),
             arena: &mut self.arena,
             batch_records: &mut self.batch_records,
+            spare_bytes: self.settings.headroom.spare_per_thread(),
         }))
     }
 }
@@ -104,7 +109,8 @@ impl<'b> BlockRecords<'b> {
             self.bad_records.grow_to(bad_bytes)?;
             visit(&self.records, texts, self.arena)?;
             let used_bytes = self.arena.iter_allocated_chunks().map(<[_]>::len).sum();
-            *self.batch_records = next_batch_size(*self.batch_records, used_bytes);
+            *self.batch_records =
+                next_batch_size(*self.batch_records, used_bytes, self.spare_bytes);
             self.arena.reset();
         }
 
@@ -127,10 +133,14 @@ impl<'b> BlockRecords<'b> {
     }
 }
 
-fn next_batch_size(records: usize, used_bytes: usize) -> usize {
-    if used_bytes < BATCH_BYTES {
+fn next_batch_size(records: usize, used_bytes: usize, spare_bytes: usize) -> usize {
+    let bytes_for = |records| match records {
+        ..=SHORT_BATCH_RECORDS => BATCH_BYTES.max(spare_bytes / 2),
+        _ => BATCH_BYTES,
+    };
+    if used_bytes < bytes_for(2 * records) {
         (2 * records).min(MAX_BATCH_RECORDS)
-    } else if used_bytes > 2 * BATCH_BYTES {
+    } else if used_bytes > 2 * bytes_for(records) {
         records.div_ceil(2)
     } else {
         records
