@@ -190,7 +190,12 @@ impl<'j, 'e> Agenda<'j, 'e> {
                 runs.push(*run);
             }
         }
-        let files: Vec<_> = runs.iter().map(|run| run.task.inputs.concat()).collect();
+        // Only a job with `dates.by` looks at its files again, and there may be very many.
+        let files_to_keep = |run: &Run| match &run.task.plan.dates {
+            Some(dates) if dates.is_by_record => run.task.inputs.concat(),
+            _ => Vec::new(),
+        };
+        let files: Vec<_> = runs.iter().map(files_to_keep).collect();
         let outcomes = self.executor.publish(runs, watcher);
         for ((place, outcome), files) in places.into_iter().zip(outcomes).zip(files) {
             let item = &mut self.items[place.item];

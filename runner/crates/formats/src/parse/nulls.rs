@@ -109,6 +109,10 @@ impl Format for WithNulls {
         self.format.absence()
     }
 
+    fn text_copies(&self) -> usize {
+        self.format.text_copies()
+    }
+
     fn finds_nulls(&self) -> bool {
         true
     }
