@@ -2,6 +2,7 @@
 
 mod access_log;
 mod csv;
+mod even_rows;
 mod hadoop_files;
 mod json;
 mod markup;
