@@ -121,6 +121,84 @@ fn several_streams() {
     );
 }
 
+/// With nothing but cells beside them, values that the threads share are counted without a sort.
+#[test]
+fn many_distinct_values_in_few_groups() {
+    for rows in [rows(false), rows(true)] {
+        let mut groups = BTreeMap::<usize, Vec<&(String, Option<i128>)>>::new();
+        for row in &rows {
+            groups.entry(row.0.len()).or_default().push(row);
+        }
+        let job = "[map]\nkey = 'length(k)'\n[reduce]\nkind = 'aggregate'\ncolumns = \
+            ['count_distinct(k)', 'sum(n)', 'count_distinct(number(n))', 'length(collect_distinct(number(n)))']";
+        let line = |(length, rows): (&usize, &Vec<&(String, Option<i128>)>)| {
+            let keys = BTreeSet::from_iter(rows.iter().map(|row| &row.0)).len();
+            let numbers = rows.iter().filter_map(|row| row.1);
+            let sum = spelled(numbers.clone().reduce(|a, b| a + b));
+            let distinct = BTreeSet::from_iter(numbers).len();
+            format!("{length}\t{keys}\t{sum}\t{distinct}\t{distinct}\n")
+        };
+        gives(job, &rows, groups.len(), groups.iter().map(line));
+    }
+}
+
+#[test]
+fn long_lists_keep_the_order_of_the_input() {
+    let rows = rows(false);
+    let mut groups = BTreeMap::<Option<i128>, Vec<&str>>::new();
+    for (key, number) in &rows {
+        groups
+            .entry(number.map(|number| number % 40))
+            .or_default()
+            .push(key);
+    }
+    let job = "[map]\nkey = 'n % 40'\n[reduce]\nkind = 'aggregate'\ncolumns = 'collect(k)'";
+    let line = |(rest, keys): (&Option<i128>, &Vec<&str>)| {
+        format!("{}\t{}\n", spelled(*rest), keys.join(","))
+    };
+    gives(job, &rows, groups.len(), groups.iter().map(line));
+}
+
+/// Floats cannot tell these numbers apart, and many are equal.
+#[test]
+fn the_first_rows_of_each_key_are_those_of_a_sort() {
+    const BASE: i128 = 1 << 62;
+    let mut rows = rows(false);
+    for (_, number) in &mut rows {
+        *number = number.map(|number| {
+            if number % 3 == 0 {
+                BASE + number
+            } else {
+                number
+            }
+        });
+    }
+    for limit in [1, 2, 40] {
+        let mut groups = BTreeMap::<String, Vec<&(String, Option<i128>)>>::new();
+        for row in &rows {
+            groups
+                .entry(row.0[row.0.len().saturating_sub(3)..].into())
+                .or_default()
+                .push(row);
+        }
+        let mut lines = Vec::new();
+        for (end, rows) in &mut groups {
+            rows.sort_by_key(|row| Reverse(row.1));
+            lines.extend(
+                rows.iter()
+                    .take(limit)
+                    .map(|row| format!("{end}\t{}\n", row.0)),
+            );
+        }
+        let job = format!(
+            "[map]\nkey = \"extract(k, '(.{{1,3}})$')\"\nvalue = 'k'\n\
+            [reduce]\nkind = 'top'\nlimit = {limit}\norder_by = 'number(n) desc'"
+        );
+        let published = Sandbox::with_job(&with_fields("k n", &job), &[input(&rows)]).run();
+        assert!(published.text() == lines.concat(), "with {limit}");
+    }
+}
+
 #[test]
 fn one_key_that_fills_many_buckets() {
     let mut rows = rows(false);

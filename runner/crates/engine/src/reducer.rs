@@ -110,7 +110,8 @@ impl ReducerInput<'_> {
             }
         };
         let is_unique = |run: &Run| matches!(run, Run::Unique(_));
-        if self.exchange.is_ordered || !self.runs.iter().all(is_unique) {
+        let has_whole_groups = self.exchange.streams.len() == 1;
+        if self.exchange.is_ordered || !has_whole_groups || !self.runs.iter().all(is_unique) {
             return self.with_sorted_ranges(downstream, whole_groups, |ranges| {
                 ranges.read(downstream, new_reader)
             });

@@ -3,7 +3,9 @@
 use bumpalo::Bump;
 use mrrun_core::error::Result;
 use mrrun_core::work::WorkerPool;
-use mrrun_shuffle::{Aggregation, FoldMemory, GroupFolder, Groups, Record, RowDecoder};
+use mrrun_shuffle::{
+    Aggregation, FoldMemory, GroupFolder, Groups, Record, RowDecoder, count_distinct_early,
+};
 
 use crate::execution::RunContext;
 use crate::{Downstream, RangeOutput, RangeReducer, Reducer, ReducerInput};
@@ -36,9 +38,10 @@ impl RangeReducer for RowDecoder<'_> {
 pub struct AggregateReducer(pub Aggregation);
 
 impl Reducer for AggregateReducer {
-    fn reduce(&self, input: ReducerInput, downstream: &Downstream) -> Result<u64> {
+    fn reduce(&self, mut input: ReducerInput, downstream: &Downstream) -> Result<u64> {
         let exchange = input.exchange;
         let context = downstream.context;
+        input.runs = count_distinct_early(exchange, &self.0, input.runs, context.pool)?;
         let program = &context.request.graph.program;
         let memory = fold_memory(context);
         input.reduce_ranges(downstream, true, || AggregatingThread {

@@ -10,8 +10,8 @@ mod runs;
 pub use reduce::{
     Aggregation, CellOp, Exchange, FloatSum, Fold, FoldKind, FoldMemory, GroupFolder, Groups, Keep,
     LookupTable, LookupTableBuilder, Matches, Matching, Moments, Record, RowDecoder, Slot,
-    SlotEncoding, Statistic, Stream, Summary, Sums, TableLayout, WORD_BYTES, decode, encode,
-    encoded_length, float_exponent, float_mantissa, take_slot,
+    SlotEncoding, Statistic, Stream, Summary, Sums, TableLayout, WORD_BYTES, count_distinct_early,
+    decode, encode, encoded_length, float_exponent, float_mantissa, take_slot,
 };
 pub use runs::{
     Allowance, ArenaReader, Batches, Collector, Merger, Run, RunBuilder, Shards, SpillArea,

@@ -40,12 +40,25 @@ pub fn split_at(text: &[u8], count: usize) -> (&[u8], &[u8]) {
     {
         return text.split_at(text.len().min(count));
     }
-    let mut starts = text
-        .iter()
-        .enumerate()
-        .filter(|&(at, &byte)| at == 0 || starts_character(byte));
-    let end = starts.nth(count).map_or(text.len(), |(at, _)| at);
-    text.split_at(end)
+    let mut left = count;
+    for (index, chunk) in text.chunks(CHUNK_BYTES).enumerate() {
+        let [low, high] = continuations(chunk);
+        let mut starts =
+            !(u128::from(high) << 64 | u128::from(low)) & u128::from_le_bytes([0x80; 16]);
+        if index == 0 {
+            starts |= 0x80;
+        }
+        while starts != 0 && left > 0 {
+            starts &= starts - 1;
+            left -= 1;
+        }
+        if starts != 0 {
+            // Each byte past the end passes for a start.
+            let end = index * CHUNK_BYTES + starts.trailing_zeros() as usize / 8;
+            return text.split_at(end.min(text.len()));
+        }
+    }
+    text.split_at(text.len())
 }
 
 /// Drops the characters that `unwanted` accepts from both ends.

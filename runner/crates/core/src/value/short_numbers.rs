@@ -1,4 +1,4 @@
-//! Reads a column of plain numbers of up to 16 bytes, many at a time.
+//! Reads a column of plain numbers of up to 24 bytes, many at a time.
 //!
 //! One pass loads each text into words. The next is arithmetic on those with no branch, which the
 //! compiler turns into vector instructions.
@@ -12,11 +12,14 @@ use crate::simd::{Isa, vectorized};
 const PASS_TEXTS: usize = 128;
 const ZEROS: u64 = ONES * b'0' as u64;
 
+/// With less in its first word, a number of three words fits 64 bits.
+const FIRST_OF_THREE_LIMIT: i64 = i64::MAX / NINE_DIGITS / NINE_DIGITS;
+
 pub struct ShortNumbers<'a> {
     /// Anything, where a text is not read.
     pub units: &'a mut [i64],
-    /// [`Self::NOT_READ`] for text that is longer, or is anything but a minus, digits and a decimal
-    /// mark between them.
+    /// [`Self::NOT_READ`] for text that is longer or has too many digits, or is anything but a
+    /// minus, digits and a decimal mark between them.
     pub scales: &'a mut [u8],
 }
 
@@ -41,7 +44,7 @@ impl<'a> ShortNumbers<'a> {
 #[inline(always)]
 fn read_all(isa: impl Isa, texts: &[&[u8]], mark: u8, units: &mut [i64], scales: &mut [u8]) {
     let marks = ONES * u64::from(mark ^ b'0');
-    let mut words = [[0; 2]; PASS_TEXTS];
+    let mut short_words = [[0; 2]; PASS_TEXTS];
     let mut lengths = [0; PASS_TEXTS];
     let results = units
         .chunks_mut(PASS_TEXTS)
@@ -49,7 +52,7 @@ fn read_all(isa: impl Isa, texts: &[&[u8]], mark: u8, units: &mut [i64], scales:
     for (texts, (units, scales)) in texts.chunks(PASS_TEXTS).zip(results) {
         let count = texts.len().min(units.len()).min(scales.len());
         for (row, text) in texts.iter().enumerate() {
-            words[row] = isa.padded(text);
+            short_words[row] = isa.padded(text);
             lengths[row] = text.len() as u64;
         }
         let longest = lengths[..count]
@@ -57,58 +60,91 @@ fn read_all(isa: impl Isa, texts: &[&[u8]], mark: u8, units: &mut [i64], scales:
             .fold(0, |most, &length| length.max(most));
         if longest <= 8 {
             for row in 0..count {
-                (units[row], scales[row]) = read_one::<1>(words[row], lengths[row], marks);
+                (units[row], scales[row]) = read_one([short_words[row][0]], lengths[row], marks);
+            }
+        } else if longest <= 16 {
+            for row in 0..count {
+                (units[row], scales[row]) = read_one(short_words[row], lengths[row], marks);
             }
         } else {
+            let mut thirds = [0; PASS_TEXTS];
+            for (third, text) in thirds.iter_mut().zip(texts) {
+                *third = isa.padded::<4>(text)[2];
+            }
             for row in 0..count {
-                (units[row], scales[row]) = read_one::<2>(words[row], lengths[row], marks);
+                let [first, second] = short_words[row];
+                (units[row], scales[row]) =
+                    read_one([first, second, thirds[row]], lengths[row], marks);
             }
         }
     }
 }
 
-/// The units and scale of a text of up to `WORDS` words.
+/// The units and scale of a text that starts with these words.
 #[inline(always)]
-fn read_one<const WORDS: u64>(words: [u64; 2], length: u64, marks: u64) -> (i64, u8) {
-    let [low, high] = words.map(u64::from_le);
-    let is_negative = low & 0xff == u64::from(b'-');
+#[expect(clippy::needless_range_loop, reason = "these loops must unroll early")]
+fn read_one<const WORDS: usize>(mut words: [u64; WORDS], length: u64, marks: u64) -> (i64, u8) {
+    let is_negative = u64::from_le(words[0]) & 0xff == u64::from(b'-');
     let unsigned_length = length - u64::from(is_negative);
     // Each byte becomes its digit's value, and the minus a leading zero.
-    let low = (low ^ ZEROS) & if is_negative { !0xff } else { !0 };
-    let high = high ^ ZEROS;
-
-    // The last byte moves to the top of `back`, and what lies past it drops out.
-    let shift = 128u64.wrapping_sub(8 * length);
-    let mut front = 0;
-    let mut back = shift_left(low, shift.wrapping_sub(64));
-    if WORDS == 2 {
-        front = shift_left(low, shift);
-        back |= shift_left(high, shift) | shift_right(low, 64u64.wrapping_sub(shift));
+    for word in &mut words {
+        *word = u64::from_le(*word) ^ ZEROS;
     }
-
-    let whole_in_back = up_to_mark(back, marks);
-    let whole_in_front = if whole_in_back != 0 {
-        u64::MAX
-    } else if WORDS == 2 {
-        up_to_mark(front, marks)
-    } else {
-        0
-    };
-    let has_mark = whole_in_front != 0;
-    let whole_bits = u64::from(whole_in_front.count_ones()) + u64::from(whole_in_back.count_ones());
-    let scale = if has_mark { 16 - whole_bits / 8 } else { 0 };
+    words[0] &= if is_negative { !0xff } else { !0 };
+    let mut digits = align_to_end(words, length);
 
     // The whole digits move up by one place, over the mark.
-    back = (back << 8 | front >> 56) & whole_in_back | back & !whole_in_back;
-    front = (front << 8) & whole_in_front | front & !whole_in_front;
+    let mut has_mark = false;
+    let mut whole_bits = 0;
+    for word in (0..WORDS).rev() {
+        let whole = if has_mark {
+            u64::MAX
+        } else {
+            up_to_mark(digits[word], marks)
+        };
+        let carried = if word > 0 { digits[word - 1] >> 56 } else { 0 };
+        digits[word] = (digits[word] << 8 | carried) & whole | digits[word] & !whole;
+        has_mark = whole != 0;
+        whole_bits += u64::from(whole.count_ones());
+    }
+    let bytes = 8 * WORDS as u64;
+    let scale = if has_mark { bytes - whole_bits / 8 } else { 0 };
 
-    let has_digits = (unsigned_length > 0) & (length <= 8 * WORDS);
     let has_loose_mark = has_mark & ((scale == 0) | (scale + 1 == unsigned_length));
-    let is_read = has_digits & !has_loose_mark & are_digits(front) & are_digits(back);
-    let magnitude = join_digits(front) * NINE_DIGITS + join_digits(back);
-    let units = if is_negative { -magnitude } else { magnitude };
+    let mut is_read = (unsigned_length > 0) & (length <= bytes) & !has_loose_mark;
+    is_read &= WORDS < 3 || join_digits(digits[0]) < FIRST_OF_THREE_LIMIT;
+    let mut magnitude = 0i64;
+    for word in 0..WORDS {
+        is_read &= are_digits(digits[word]);
+        magnitude = magnitude
+            .wrapping_mul(NINE_DIGITS)
+            .wrapping_add(join_digits(digits[word]));
+    }
+    let units = if is_negative {
+        magnitude.wrapping_neg()
+    } else {
+        magnitude
+    };
     let not_read = u64::from(ShortNumbers::NOT_READ);
     (units, if is_read { scale } else { not_read } as u8)
+}
+
+/// Moves the last of `length` bytes to the top of the last word. What lies past it drops out.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "these loops must unroll early")]
+fn align_to_end<const WORDS: usize>(words: [u64; WORDS], length: u64) -> [u64; WORDS] {
+    let shift = (64 * WORDS as u64).wrapping_sub(8 * length);
+    let mut aligned = [0; WORDS];
+    for to in 0..WORDS {
+        for from in 0..to + 1 {
+            let distance = 64 * (to - from) as u64;
+            aligned[to] |= shift_left(words[from], shift.wrapping_sub(distance));
+            if from < to {
+                aligned[to] |= shift_right(words[from], distance.wrapping_sub(shift));
+            }
+        }
+    }
+    aligned
 }
 
 /// All bits of the bytes up to and including the first mark, or none if there is no mark.
@@ -140,7 +176,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(8);
         let arena = Bump::new();
         let mut read = 0;
-        for longest in (1..20).cycle().take(400) {
+        for longest in (1..28).cycle().take(400) {
             let mut text = || -> Vec<u8> {
                 let length = random.usize(..=longest);
                 let bytes = b"01234567890123456789012345678901234567899../-:\0\xb0";
@@ -154,12 +190,33 @@ mod tests {
             for (row, text) in texts.iter().enumerate() {
                 let scale = numbers.scales[row];
                 let found = (scale != ShortNumbers::NOT_READ).then(|| (numbers.units[row], scale));
-                let short = NumberMarks::default().parse_short(text);
-                let expected = if text.len() <= 16 { short } else { None };
-                assert_eq!(found, expected, "{text:?}");
+                let marks = NumberMarks::default();
+                match found {
+                    Some((units, scale)) => {
+                        let number = marks.parse(text).unwrap();
+                        assert_eq!((number.units, number.scale), (units.into(), scale));
+                    }
+                    None => assert_eq!(marks.parse_short(text), None, "{text:?}"),
+                }
                 read += usize::from(found.is_some());
             }
         }
         assert!(read > 20_000);
+    }
+
+    #[test]
+    fn the_longest_numbers_fit_64_bits() {
+        let texts: [&[u8]; 3] = [
+            b"-0.000123456789012345678",
+            b"9219999999999999999",
+            b"9223372036854775808",
+        ];
+        let arena = Bump::new();
+        let numbers = ShortNumbers::read(&texts, b'.', &arena);
+        assert_eq!(
+            numbers.units[..2],
+            [-123456789012345678, 9219999999999999999]
+        );
+        assert_eq!(numbers.scales, [21, 0, ShortNumbers::NOT_READ]);
     }
 }

@@ -214,6 +214,20 @@ pub(super) fn parse_floats<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<'
     })
 }
 
+pub(super) fn parse_times<'a>(call: &Call<'a>, zone: &TimeZone) -> Column<'a> {
+    // An offset spares asking the zone for each row.
+    let fixed_offset = zone.to_fixed_offset().ok();
+    parse(
+        call,
+        #[inline(always)]
+        |text| {
+            let mut reading = Reading::parse_in(text, zone)?;
+            reading.offset = reading.offset.or(fixed_offset);
+            reading.instant(zone)
+        },
+    )
+}
+
 pub(super) fn parse_dates<'a>(call: &Call<'a>, zone: &TimeZone) -> Column<'a> {
     let plain = call.texts(0).iter().map(|text| plain_date(text).ok_or(()));
     match call.arena.alloc_slice_try_fill_iter(plain) {

@@ -137,7 +137,7 @@ impl Binder {
                 parse(call, kernels::parse_bool)
             }),
             (Type::Text, Type::Time) => self.cast(node, result.or_null(), move |call| {
-                parse(call, |text| Reading::parse_in(text, &zone)?.instant(&zone))
+                kernels::parse_times(call, &zone)
             }),
             (Type::Text, Type::Date) => self.cast(node, result.or_null(), move |call| {
                 kernels::parse_dates(call, &zone)

@@ -2,6 +2,7 @@
 
 mod address;
 mod extremes;
+mod letter_case;
 mod list;
 mod null;
 mod number;

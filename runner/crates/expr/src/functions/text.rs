@@ -8,7 +8,7 @@ use mrrun_core::value::{
 use sha2::{Digest, Sha256};
 use twox_hash::XxHash64;
 
-use super::{ArgumentType, CallSite, Function};
+use super::{ArgumentType, CallSite, Function, letter_case};
 use crate::operators::whole;
 use crate::{BindResult, Call, NoValue, Signature};
 
@@ -26,21 +26,13 @@ pub const FUNCTIONS: &[Function] = &[
         usage: "lower(x)",
         doc: "x in lower case.",
         takes: &[ArgumentType::Text],
-        bind: |site| {
-            site.kernel(Signature::of(Type::Text), |call| {
-                change_case(call, <[u8]>::make_ascii_lowercase, str::to_lowercase)
-            })
-        },
+        bind: |site| site.kernel(Signature::of(Type::Text), letter_case::lower),
     },
     Function {
         usage: "upper(x)",
         doc: "x in upper case.",
         takes: &[ArgumentType::Text],
-        bind: |site| {
-            site.kernel(Signature::of(Type::Text), |call| {
-                change_case(call, <[u8]>::make_ascii_uppercase, str::to_uppercase)
-            })
-        },
+        bind: |site| site.kernel(Signature::of(Type::Text), letter_case::upper),
     },
     Function {
         usage: "length(x)",
@@ -160,52 +152,6 @@ fn hash<'a>(call: &Call<'a>) -> Column<'a> {
     let hash_of = |text: &&[u8]| XxHash64::oneshot(0, text) as i64 & i64::MAX;
     let hashes = call.texts(0).iter().map(hash_of);
     call.with_argument_gaps(Values::Fixed(call.arena.alloc_slice_fill_iter(hashes), 0))
-}
-
-fn change_case<'a>(
-    call: &Call<'a>,
-    on_ascii: impl Fn(&mut [u8]),
-    on_unicode: fn(&str) -> String,
-) -> Column<'a> {
-    // Short texts are changed fastest side by side, in one pass.
-    let texts = call.texts(0);
-    let total_bytes: usize = texts.iter().map(|text| text.len()).sum();
-    if call.reserve(total_bytes).is_err() {
-        return call.abandon();
-    }
-    let buffer = call
-        .arena
-        .alloc_slice_fill_copy(total_bytes + simd::COPY_SLACK, 0);
-    let mut filled = 0;
-    for text in texts {
-        filled += simd::copy_short(text, &mut buffer[filled..]);
-    }
-    on_ascii(buffer);
-    let is_all_ascii = buffer.is_ascii();
-    let mut rest = &*buffer;
-    let copies = texts
-        .iter()
-        .map(|text| rest.split_off(..text.len()).expect("every text was copied"));
-    let copies = &*call.arena.alloc_slice_fill_iter(copies);
-    if is_all_ascii {
-        return call.with_argument_gaps(Values::Text(copies));
-    }
-
-    let mut changed = Vec::new();
-    call.map(|row| {
-        let text = texts[row];
-        if text.is_ascii() {
-            return Ok(copies[row]);
-        }
-        // The library's result, and the copies here and in the arena.
-        call.make_room(3 * text.len())?;
-        changed.clear();
-        for chunk in text.utf8_chunks() {
-            changed.extend_from_slice(on_unicode(chunk.valid()).as_bytes());
-            changed.extend_from_slice(chunk.invalid());
-        }
-        call.keep_built(&changed)
-    })
 }
 
 fn length(mut site: CallSite) -> BindResult {

@@ -1,6 +1,6 @@
 //! The aggregates over a group's values, or its different values, in order.
 
-use mrrun_core::value::Type;
+use mrrun_core::value::{Type, Value};
 use mrrun_expr::{BindResult, Binder, NodeId, Signature};
 use mrrun_shuffle::{FoldKind, Keep, Slot, SlotEncoding};
 
@@ -12,7 +12,14 @@ pub fn collect(grouping: &mut Grouping, args: &[NodeId], binder: &mut Binder) ->
     let orders = grouping.order.clone();
     let key = grouping.key_in_order(&orders, SlotEncoding::Raw, binder);
     let item = present(value, SlotEncoding::Exact, binder);
-    let tag = grouping.stream(value, key, Keep::All(vec![item.clone()]))?;
+    let count = binder.constant(Value::Text(&[1]));
+    let payload = vec![present(count, SlotEncoding::Raw, binder), item.clone()];
+    let keep = if orders.is_empty() {
+        Keep::Joined(payload)
+    } else {
+        Keep::All(payload)
+    };
+    let tag = grouping.stream(value, key, keep)?;
     let result = list_of(&item);
     Ok(grouping.fold(tag, FoldKind::Collect(item), result, binder))
 }

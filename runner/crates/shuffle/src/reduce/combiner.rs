@@ -6,6 +6,7 @@ use mrrun_core::value::{Column, Type};
 use mrrun_expr::Frame;
 
 use super::cell::{self, WIDE_WORDS};
+use super::joining::join_payloads;
 use super::summary::{LeadingRows, SummaryBatch, SummaryTable, leaders};
 use super::table::GroupTable;
 use super::top_k::TopKTable;
@@ -78,10 +79,19 @@ impl<'a> EncodedBatch<'a> {
         {
             frame = frame.filter(|row| gaps[row].is_none());
         }
-        let payloads = match &stream.keep {
-            Keep::All(slots) | Keep::First(_, slots) => encode_slots(slots, frame)?,
+        let mut payloads = match &stream.keep {
+            Keep::All(slots) | Keep::Joined(slots) | Keep::First(_, slots) => {
+                encode_slots(slots, frame)?
+            }
             Keep::Cells(_) | Keep::Summaries(_) => &[],
         };
+        if let Keep::Joined(_) = stream.keep
+            && let Some(joined) =
+                join_payloads(encode_slots(&exchange.group, frame)?, payloads, frame.arena)
+        {
+            frame = frame.select(joined.first_rows);
+            payloads = joined.payloads;
+        }
         let mut cells = Vec::new();
         for &(op, node) in stream.cells() {
             cells.push((op, frame.eval(node)?));
@@ -196,7 +206,7 @@ impl Combiner {
     pub fn new(exchange: &Exchange, record_arena: RecordArena) -> Result<Self> {
         let index = |stream: &Stream| {
             Ok(match stream.keep {
-                Keep::All(_) => StreamIndex::None,
+                Keep::All(_) | Keep::Joined(_) => StreamIndex::None,
                 Keep::First(limit, _) => StreamIndex::TopK(TopKTable::new(limit.max(1))?),
                 Keep::Cells(_) => StreamIndex::Groups(GroupTable::new()?),
                 Keep::Summaries(ref summaries) => {
@@ -225,9 +235,10 @@ impl Combiner {
         WORD_BYTES * self.record_arena.words().len() + index_bytes.max(sort_bytes)
     }
 
-    /// Whether each record is a whole group, with narrow cells.
+    /// Whether no two records have the same key, and all cells are narrow.
     pub fn has_unique_keys(&self) -> bool {
-        matches!(&self.indexes[..], [StreamIndex::Groups(table)] if table.has_unique_keys())
+        let is_unique = |index: &StreamIndex| matches!(index, StreamIndex::Groups(table) if table.has_unique_keys());
+        self.indexes.iter().all(is_unique)
     }
 
     /// Whether this is a stream of cells that has `least` keys, and is on its way to more than

@@ -32,6 +32,9 @@ pub struct Stream {
 #[derive(Debug)]
 pub enum Keep {
     All(Vec<Slot>),
+    /// As `All`, for a payload that is a byte of count and that many values. The key ends in the
+    /// row's place, so a group's neighbouring rows may be joined to one record.
+    Joined(Vec<Slot>),
     /// Only this many of each group's first records matter.
     First(usize, Vec<Slot>),
     /// Records with equal keys combine.
@@ -46,7 +49,7 @@ impl Stream {
     pub fn cells(&self) -> &[(CellOp, NodeId)] {
         match &self.keep {
             Keep::Cells(cells) => cells,
-            Keep::All(_) | Keep::First(..) | Keep::Summaries(_) => &[],
+            Keep::All(_) | Keep::Joined(_) | Keep::First(..) | Keep::Summaries(_) => &[],
         }
     }
 
@@ -54,14 +57,14 @@ impl Stream {
     pub fn leading_slot(&self, exchange: &Exchange) -> Option<&Slot> {
         match self.keep {
             Keep::First(..) => self.key.get(exchange.group.len()),
-            Keep::All(_) | Keep::Cells(_) | Keep::Summaries(_) => None,
+            Keep::All(_) | Keep::Joined(_) | Keep::Cells(_) | Keep::Summaries(_) => None,
         }
     }
 
     #[inline]
     pub fn payload(&self) -> &[Slot] {
         match &self.keep {
-            Keep::All(slots) | Keep::First(_, slots) => slots,
+            Keep::All(slots) | Keep::Joined(slots) | Keep::First(_, slots) => slots,
             Keep::Cells(_) | Keep::Summaries(_) => &[],
         }
     }
@@ -89,8 +92,24 @@ impl Exchange {
     pub fn row_limit(&self) -> Option<usize> {
         match self.streams[0].keep {
             Keep::First(limit, _) => Some(limit),
-            Keep::All(_) | Keep::Cells(_) | Keep::Summaries(_) => None,
+            Keep::All(_) | Keep::Joined(_) | Keep::Cells(_) | Keep::Summaries(_) => None,
         }
+    }
+
+    /// Whether all streams combine their records by key.
+    pub fn has_only_cells(&self) -> bool {
+        self.streams
+            .iter()
+            .all(|stream| matches!(stream.keep, Keep::Cells(_)))
+    }
+
+    /// The stream that a record is from, if there are only cells: then tags count the streams.
+    #[inline]
+    pub fn stream_of(&self, key: &[u8]) -> usize {
+        if self.streams.len() == 1 {
+            return 0;
+        }
+        key[self.group_of(key).len()].into()
     }
 
     /// Whether records have nothing in their keys but the group.

@@ -30,9 +30,10 @@ pub struct Fold {
 pub enum FoldKind {
     /// The payload of the first record.
     First(Slot),
-    /// Every payload.
+    /// The values of every payload, which starts with a byte that counts them.
     Collect(Slot),
     CollectDistinct(Slot),
+    /// Each record is a value, or else has a cell that counts some.
     CountDistinct,
     /// This fraction, over [`Summary::Numbers`](super::Summary::Numbers).
     Percentile(Decimal),
@@ -111,9 +112,14 @@ impl<'p> FoldState<'p> {
     pub fn add(&mut self, record: &TaggedRecord, arena: &Bump) -> Result<()> {
         match &self.fold.kind {
             FoldKind::First(_) if self.seen > 0 => {}
+            FoldKind::CountDistinct if !record.payload.is_empty() => {
+                let count = cell::split(record.payload, 1).find_map(cell::read);
+                self.seen += count.unwrap_or_default().units as u64;
+            }
             FoldKind::CollectDistinct(_) | FoldKind::CountDistinct if record.is_repeat => {}
-            FoldKind::First(_) | FoldKind::Collect(_) => self.keep(record.payload)?,
-            FoldKind::CollectDistinct(_) => self.keep(record.value)?,
+            FoldKind::First(_) => self.keep(1, record.payload)?,
+            FoldKind::Collect(_) => self.keep(record.payload[0], &record.payload[1..])?,
+            FoldKind::CollectDistinct(_) => self.keep(1, record.value)?,
             FoldKind::CountDistinct => self.seen += 1,
             FoldKind::Percentile(_) => self
                 .percentile()
@@ -138,12 +144,12 @@ impl<'p> FoldState<'p> {
         self.percentile.as_mut().expect("this kind of fold has one")
     }
 
-    fn keep(&mut self, encoded: &[u8]) -> Result<()> {
+    fn keep(&mut self, count: u8, encoded: &[u8]) -> Result<()> {
         if self.kept.len() + encoded.len() > self.list_bytes {
             return Err(self.failed(AggregateProblem::ListTooLarge));
         }
         self.kept.extend_from_slice(encoded);
-        self.seen += 1;
+        self.seen += u64::from(count);
         Ok(())
     }
 

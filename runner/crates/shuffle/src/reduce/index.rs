@@ -233,6 +233,9 @@ impl KeyIndex {
             |isa| self.find_hashes::<NEAR>(isa, hashes, records, move |record| {
                 prefetch(words, record);
                 prefetch(words, record + last_word);
+                if last_word > LINE_WORDS {
+                    prefetch(words, record + LINE_WORDS);
+                }
             })
         );
     }

@@ -7,6 +7,7 @@
 
 mod cell;
 mod combiner;
+mod distinct;
 mod encoding;
 mod error;
 mod exchange;
@@ -16,6 +17,7 @@ mod group_folder;
 mod groups;
 mod hashing;
 mod index;
+mod joining;
 mod lookup;
 mod match_lists;
 mod pages;
@@ -30,6 +32,7 @@ mod top_k;
 
 pub use cell::CellOp;
 pub use combiner::{Combiner, EncodedBatch, NarrowBatch, Room};
+pub use distinct::count_distinct_early;
 pub use encoding::{Slot, SlotEncoding, decode, encode, encoded_length, take_slot};
 pub use exchange::{Exchange, Keep, Stream};
 pub use float_sum::{FloatSum, float_exponent, float_mantissa};

@@ -15,6 +15,11 @@ use super::summary::leaders::TOLERANCE;
 /// Records larger than this many words are too rare to reuse.
 const MAX_REUSED_WORDS: usize = 4096;
 
+/// How much of a record is prefetched.
+const USUAL_RECORD_WORDS: usize = 8;
+/// Up to this limit, the records of a list that is about to be pruned are prefetched.
+const SHORT_LIMIT: usize = 16;
+
 /// A group gathers up to twice its limit of records, and then drops the later half.
 ///
 /// Each group has a discarded record in the arena, so that the index can find it. Its payload is
@@ -148,10 +153,7 @@ impl TopKTable {
         let states = arena.alloc_slice_fill_copy(groups.len(), 0);
         self.index
             .find_or_insert(appender, groups, |_| STATE_BYTES, states)?;
-        for &state in &*states {
-            let list_number = GroupState::from_word(appender.words[state as usize]).list_number;
-            prefetch(&self.lists, (list_number as usize).wrapping_sub(1));
-        }
+        self.prefetch_kept(appender.words, states);
         for (((record, score), group), &mut state) in records.zip(groups).zip(states) {
             let state = state as usize;
             let to_beat = GroupState::from_word(appender.words[state]).to_beat as usize;
@@ -169,6 +171,37 @@ impl TopKTable {
             }
         }
         Ok(())
+    }
+
+    /// Asks for what `keep` would read and write, a level at a time.
+    fn prefetch_kept(&self, words: &[u64], states: &[u32]) {
+        let states = states
+            .iter()
+            .map(|&state| GroupState::from_word(words[state as usize]));
+        let list_place = |state: GroupState| (state.list_number as usize).wrapping_sub(1);
+        if self.limit == 1 {
+            for state in states {
+                prefetch(words, state.to_beat as usize);
+                prefetch(words, state.to_beat as usize + USUAL_RECORD_WORDS - 1);
+            }
+            return;
+        }
+        for state in states.clone() {
+            prefetch(&self.lists, list_place(state));
+            prefetch(&self.lists, list_place(state).wrapping_add(1));
+        }
+        let lists = states.filter_map(|state| self.lists.get(list_place(state)));
+        for list in lists.clone() {
+            prefetch(list, 0);
+            prefetch(list, list.len());
+        }
+        for list in lists {
+            if self.limit <= SHORT_LIMIT && list.len() + 1 == 2 * self.limit {
+                for listed in list {
+                    prefetch(words, listed.offset as usize);
+                }
+            }
+        }
     }
 
     fn keep(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
-use mrrun_core::simd::{first_eight, is_less_from, starts_with};
+use mrrun_core::simd::{is_less_from, sixteen_from, starts_with};
 
 /// Up to this many bounds are compared whole.
 const FEW: usize = 2;
@@ -12,7 +12,7 @@ const MAX_LEVELS: usize = 64;
 /// How many keys are searched for at once.
 pub const SEARCHED_KEYS: usize = 16;
 
-/// A search tree. Each level passes over the bytes that its bounds share, and compares the next 8.
+/// A search tree. Each level passes over the bytes that its bounds share, and compares the next 16.
 pub struct BoundSearch<'b> {
     bounds: &'b [Cow<'b, [u8]>],
     /// How many bounds come before these.
@@ -22,15 +22,9 @@ pub struct BoundSearch<'b> {
     /// How much of `shared` the level above has checked.
     checked: usize,
     /// Empty if the bounds are to be compared whole.
-    heads: Vec<u64>,
+    heads: Vec<u128>,
     /// For the first of each span of equal heads, the level that tells them apart.
     ties: Vec<Option<Box<Self>>>,
-}
-
-/// The 8 bytes from `depth` on, filled up with zeros, as a number that orders as they do.
-#[inline(always)]
-fn head(key: &[u8], depth: usize) -> u64 {
-    key.get(depth..).map_or(0, first_eight).swap_bytes()
 }
 
 impl<'b> BoundSearch<'b> {
@@ -60,12 +54,12 @@ impl<'b> BoundSearch<'b> {
             .take_while(|(a, b)| a == b)
             .count();
         level.shared = &first[..depth];
-        for tied in bounds.chunk_by(|a, b| head(a, depth) == head(b, depth)) {
-            let next_level = Self::level(tied, before + level.heads.len(), depth + 8, levels - 1);
+        for tied in bounds.chunk_by(|a, b| sixteen_from(a, depth) == sixteen_from(b, depth)) {
+            let next_level = Self::level(tied, before + level.heads.len(), depth + 16, levels - 1);
             level.ties.push(Some(Box::new(next_level)));
             level
                 .heads
-                .extend(tied.iter().map(|bound| head(bound, depth)));
+                .extend(tied.iter().map(|bound| sixteen_from(bound, depth)));
             level.ties.resize_with(level.heads.len(), || None);
         }
         level
@@ -78,7 +72,7 @@ impl<'b> BoundSearch<'b> {
         heads
             .iter_mut()
             .zip(keys)
-            .for_each(|(word, key)| *word = head(key, self.shared.len()));
+            .for_each(|(word, key)| *word = sixteen_from(key, self.shared.len()));
         // Hot loop: the searches go in step and without branches, so none waits for its own loads.
         let mut below = [0; SEARCHED_KEYS];
         let mut size = self.heads.len();
@@ -105,13 +99,13 @@ impl<'b> BoundSearch<'b> {
         if self.heads.is_empty() || !self.is_within(key) {
             return self.place_by_whole_keys(key);
         }
-        let head = head(key, self.shared.len());
+        let head = sixteen_from(key, self.shared.len());
         self.place_near(key, head, self.heads.partition_point(|&bound| bound < head))
     }
 
     /// `below` is how many heads are less than the key's.
     #[inline(always)]
-    fn place_near(&self, key: &[u8], head: u64, below: usize) -> usize {
+    fn place_near(&self, key: &[u8], head: u128, below: usize) -> usize {
         if self.heads.get(below) != Some(&head) {
             return self.before + below;
         }

@@ -10,7 +10,7 @@ use super::shard_writer::{Flush, ShardWriter};
 use super::spill_rule::{must_spill, must_spill_before_merge};
 use super::{Allowance, ArenaReader, Batches, Run, Shards, SpillArea};
 use crate::reduce::{
-    Combiner, EncodedBatch, Exchange, Keep, LeadingRows, NarrowBatch, RecordArena, Room,
+    Combiner, EncodedBatch, Exchange, Keep, LeadingRows, NarrowBatch, Record, RecordArena, Room,
     SummaryBatch, WORD_BYTES,
 };
 
@@ -196,7 +196,14 @@ impl<'r> Collector<'r> {
         let mut reader = ArenaReader::new(record_arena);
         let mut arena = Bump::new();
         while let Some(records) = reader.next(&arena)? {
-            self.share(0, &NarrowBatch::of_records(records, &arena))?;
+            let exchange = self.exchange;
+            for stream in 0..exchange.streams.len() {
+                let is_own = |record: &Record| exchange.stream_of(record.key) == stream;
+                let own: Vec<Record> = records.iter().copied().filter(is_own).collect();
+                if !own.is_empty() {
+                    self.share(stream, &NarrowBatch::of_records(&own, &arena))?;
+                }
+            }
             arena.reset();
         }
         self.joining = 0;

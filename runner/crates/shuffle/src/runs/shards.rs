@@ -68,8 +68,14 @@ impl<'r> Shards<'r> {
         self.is_shared[stream].load(Ordering::Relaxed)
     }
 
+    /// Where there are only cells, all streams go along, so that no key is left with two records.
     pub fn share(&self, stream: usize) {
-        self.is_shared[stream].store(true, Ordering::Relaxed);
+        let has_only_cells = self.exchange.has_only_cells();
+        for (number, is_shared) in self.is_shared.iter().enumerate() {
+            if has_only_cells || number == stream {
+                is_shared.store(true, Ordering::Relaxed);
+            }
+        }
     }
 
     /// What the shards take of the memory of each thread that is not spilling.

@@ -214,6 +214,11 @@ pub fn write_date(date: Date, out: &mut Vec<u8>) {
 pub fn write_time(instant: Timestamp, zone: &TimeZone, out: &mut Vec<u8>) {
     let printer = jiff::fmt::temporal::DateTimePrinter::new();
     match zone.to_offset(instant) {
+        offset
+            if offset.is_zero() && instant.subsec_nanosecond() == 0 && instant.as_second() >= 0 =>
+        {
+            return write_utc_second(offset.to_datetime(instant), out);
+        }
         // RFC 3339 cannot spell the odd offsets of local mean time.
         offset if offset.is_zero() || offset.seconds() % 60 != 0 => {
             printer.print_timestamp(&instant, out)
@@ -221,6 +226,15 @@ pub fn write_time(instant: Timestamp, zone: &TimeZone, out: &mut Vec<u8>) {
         offset => printer.print_timestamp_with_offset(&instant, offset, out),
     }
     .expect("a vector takes any write");
+}
+
+/// The usual case, which the printer takes several times as long over.
+fn write_utc_second(clock: DateTime, out: &mut Vec<u8>) {
+    write_date(clock.date(), out);
+    let [h0, h1] = two_digits(clock.hour());
+    let [m0, m1] = two_digits(clock.minute());
+    let [s0, s1] = two_digits(clock.second());
+    out.extend_from_slice(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1, b'Z']);
 }
 
 #[cfg(test)]
