@@ -5,13 +5,13 @@ use std::ops::Range;
 use bumpalo::Bump;
 use encoding_rs::Encoding;
 use mrrun_core::headroom::Reservation;
-use mrrun_core::simd::{Isa, WINDOW, vectorized};
 use mrrun_core::work::Ticket;
 
 use super::ReadSettings;
 use super::decode::decode_lines;
 use super::file_range::FileRange;
 use super::framing::{MixedLineEnds, unify_line_ends};
+use super::line_ends::find_line_ends;
 use super::stray::{StrayFilter, StrayRules};
 use crate::parse::{Frames, count_lines, offset_in};
 
@@ -126,6 +126,7 @@ impl<'b> Records<'b> {
                 .map_or(0, |overlong| overlong.dropped_lines);
         let mut skipped = block.skipped_lines;
         let needs_look;
+        let mut is_ascii = false;
         let bounds = if let Some(Framed {
             frames,
             lines: framed_lines,
@@ -155,7 +156,8 @@ impl<'b> Records<'b> {
                 decode_lines(encoding, text, &mut scratch.text);
                 text = &scratch.text;
             }
-            let found = vectorized!(|isa| find_line_ends(isa, text, &mut scratch.line_ends));
+            let found = find_line_ends(text, &mut scratch.line_ends);
+            is_ascii = found.is_ascii;
             lines += found.count as u64;
             needs_look = found.may_have_blanks;
             Bounds::Lines {
@@ -165,7 +167,7 @@ impl<'b> Records<'b> {
             }
         };
         let is_text = block.encoding.is_some();
-        let is_valid = !is_text || simdutf8::basic::from_utf8(text).is_ok();
+        let is_valid = !is_text || is_ascii || simdutf8::basic::from_utf8(text).is_ok();
         let has_bad_nuls = is_text && block.may_have_nuls && memchr::memchr(0, text).is_some();
         let is_plain = is_valid
             && !has_bad_nuls
@@ -323,56 +325,5 @@ impl<'b> Records<'b> {
                 line
             }
         }
-    }
-}
-
-struct LineEnds {
-    count: usize,
-    has_returns: bool,
-    may_have_blanks: bool,
-}
-
-/// Notes where each line's end has its last byte, or the text's length for a last line with no end.
-///
-/// Every byte of input passes here, so it works on masks and has no branch for a line.
-#[inline(always)]
-fn find_line_ends(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> LineEnds {
-    let (mut count, mut all_returns, mut blank_starts, mut at_start) = (0, 0, 0, 1);
-    for at in (0..text.len()).step_by(WINDOW) {
-        if ends.len() < count + WINDOW + 1 {
-            ends.resize(2 * (count + WINDOW + 1), 0);
-        }
-        let window = isa.window(&text[at..]);
-        let (mut found, returns) = (window.equal(b'\n'), window.equal(b'\r'));
-        if all_returns | returns != 0 {
-            all_returns |= returns;
-            found |=
-                returns & !(found >> 1 | u64::from(text.get(at + WINDOW) == Some(&b'\n')) << 63);
-        }
-        // The first bytes of all kinds of white space, ASCII and not.
-        let may_be_space = window.at_most(b' ')
-            | window.equal(0xc2)
-            | (window.at_most(0xe3) & !window.at_most(0xe0));
-        (blank_starts, at_start) = (
-            blank_starts | (found << 1 | at_start) & may_be_space,
-            found >> 63,
-        );
-        isa.write_positions(
-            found,
-            at as u32,
-            ends[count..]
-                .first_chunk_mut()
-                .expect("room was made above"),
-        );
-        count += found.count_ones() as usize;
-    }
-    if !matches!(text.last(), None | Some(b'\n' | b'\r')) {
-        ends[count] = text.len() as u32;
-        count += 1;
-    }
-    LineEnds {
-        count,
-        has_returns: all_returns != 0,
-        may_have_blanks: blank_starts != 0,
     }
 }

@@ -10,6 +10,7 @@ mod feed;
 mod file_range;
 mod foreign;
 mod framing;
+mod line_ends;
 mod local_file;
 mod scan;
 mod sharing;

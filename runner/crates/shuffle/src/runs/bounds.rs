@@ -1,18 +1,20 @@
 //! Finds the place of a key among sorted bounds, by comparing words.
 
 use std::borrow::Cow;
-use std::hint::select_unpredictable;
 
 use mrrun_core::simd::{is_less_from, sixteen_from, starts_with};
 
 /// Up to this many bounds are compared whole.
 const FEW: usize = 2;
+/// One less than fit, so that the sign of two heads' difference tells their order.
+const HEAD_BYTES: usize = 15;
 /// Bounds the recursion.
 const MAX_LEVELS: usize = 64;
 /// How many keys are searched for at once.
 pub const SEARCHED_KEYS: usize = 16;
 
-/// A search tree. Each level passes over the bytes that its bounds share, and compares the next 16.
+/// A search tree. Each level passes over the bytes that its bounds share, and compares the next
+/// few.
 pub struct BoundSearch<'b> {
     bounds: &'b [Cow<'b, [u8]>],
     /// How many bounds come before these.
@@ -22,9 +24,15 @@ pub struct BoundSearch<'b> {
     /// How much of `shared` the level above has checked.
     checked: usize,
     /// Empty if the bounds are to be compared whole.
-    heads: Vec<u128>,
+    heads: Vec<i128>,
     /// For the first of each span of equal heads, the level that tells them apart.
     ties: Vec<Option<Box<Self>>>,
+}
+
+/// The bytes from `depth` on, filled up with zeros, as a number that orders as they do.
+#[inline(always)]
+fn head(key: &[u8], depth: usize) -> i128 {
+    (sixteen_from(key, depth) >> 8) as i128
 }
 
 impl<'b> BoundSearch<'b> {
@@ -54,12 +62,17 @@ impl<'b> BoundSearch<'b> {
             .take_while(|(a, b)| a == b)
             .count();
         level.shared = &first[..depth];
-        for tied in bounds.chunk_by(|a, b| sixteen_from(a, depth) == sixteen_from(b, depth)) {
-            let next_level = Self::level(tied, before + level.heads.len(), depth + 16, levels - 1);
+        for tied in bounds.chunk_by(|a, b| head(a, depth) == head(b, depth)) {
+            let next_level = Self::level(
+                tied,
+                before + level.heads.len(),
+                depth + HEAD_BYTES,
+                levels - 1,
+            );
             level.ties.push(Some(Box::new(next_level)));
             level
                 .heads
-                .extend(tied.iter().map(|bound| sixteen_from(bound, depth)));
+                .extend(tied.iter().map(|bound| head(bound, depth)));
             level.ties.resize_with(level.heads.len(), || None);
         }
         level
@@ -72,7 +85,7 @@ impl<'b> BoundSearch<'b> {
         heads
             .iter_mut()
             .zip(keys)
-            .for_each(|(word, key)| *word = sixteen_from(key, self.shared.len()));
+            .for_each(|(word, key)| *word = head(key, self.shared.len()));
         // Hot loop: the searches go in step and without branches, so none waits for its own loads.
         let mut below = [0; SEARCHED_KEYS];
         let mut size = self.heads.len();
@@ -80,7 +93,9 @@ impl<'b> BoundSearch<'b> {
             let half = size / 2;
             let upper = &self.heads[half - 1..];
             for (below, &head) in below.iter_mut().zip(&heads) {
-                *below = select_unpredictable(upper[*below] < head, *below + half, *below);
+                // A comparison of 128 bits would become a branch.
+                let is_less = upper[*below].wrapping_sub(head) >> (i128::BITS - 1);
+                *below += half & is_less as usize;
             }
             size -= half;
         }
@@ -99,13 +114,13 @@ impl<'b> BoundSearch<'b> {
         if self.heads.is_empty() || !self.is_within(key) {
             return self.place_by_whole_keys(key);
         }
-        let head = sixteen_from(key, self.shared.len());
+        let head = head(key, self.shared.len());
         self.place_near(key, head, self.heads.partition_point(|&bound| bound < head))
     }
 
     /// `below` is how many heads are less than the key's.
     #[inline(always)]
-    fn place_near(&self, key: &[u8], head: u128, below: usize) -> usize {
+    fn place_near(&self, key: &[u8], head: i128, below: usize) -> usize {
         if self.heads.get(below) != Some(&head) {
             return self.before + below;
         }

@@ -2,6 +2,7 @@
 
 mod sequences;
 mod sets;
+mod words;
 
 use bumpalo::collections::Vec as ArenaVec;
 use mrrun_core::simd::{Isa, Window, for_each_piece, for_each_word, vectorized};
@@ -157,9 +158,12 @@ pub(super) fn lists<'a>(
         find(row, &mut items);
         offsets[row + 1] = items.found.len() as u32;
     }
-    let items = &*call
-        .arena
-        .alloc(Column::of(items.found.into_bump_slice(), call.arena));
+    between_offsets(call, items.found.into_bump_slice(), offsets)
+}
+
+/// `offsets` has where each row's items start, and where the last row's end.
+fn between_offsets<'a>(call: &Call<'a>, items: &'a [&'a [u8]], offsets: &[u32]) -> Column<'a> {
+    let items = &*call.arena.alloc(Column::of(items, call.arena));
     let lists = offsets.windows(2).map(|range| List {
         items,
         start: range[0],
@@ -171,6 +175,11 @@ pub(super) fn lists<'a>(
 fn split<'a>(call: &Call<'a>) -> Column<'a> {
     let texts = call.texts(0);
     let separators = call.optional_arg::<&[u8]>(1);
+    if separators.is_none()
+        && let Some(lists) = words::of_short_texts(call)
+    {
+        return lists;
+    }
     vectorized!(|isa| lists(
         call,
         #[inline(always)]

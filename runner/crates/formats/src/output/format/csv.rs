@@ -24,9 +24,7 @@ struct Csv;
 
 impl Encoder for Csv {
     fn header(&self, layout: &Layout) -> Result<Vec<u8>> {
-        let mut header = Vec::new();
-        layout.write_names(&mut header)?;
-        Ok(header)
+        layout.row_of_names()
     }
 
     fn encode<'a>(

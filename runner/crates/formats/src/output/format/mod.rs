@@ -133,16 +133,16 @@ impl Layout {
         self.format.encoder.encode(self, columns, rows, arena)
     }
 
-    /// Appends the columns' names, as a row.
-    fn write_names(&self, out: &mut Vec<u8>) -> Result<()> {
+    fn row_of_names(&self) -> Result<Vec<u8>> {
         let arena = Bump::new();
         let names = self
             .columns
             .iter()
             .map(|(name, _)| Column::repeat(Value::Text(name.as_bytes()), 1, &arena));
         let names: Vec<Column> = names.collect();
-        self.encode(&names, 1, &arena)?.write(0..1, out);
-        Ok(())
+        let mut row = Vec::new();
+        self.encode(&names, 1, &arena)?.write(0..1, &mut row);
+        Ok(row)
     }
 }
 

@@ -113,9 +113,7 @@ struct Workbook;
 
 impl Encoder for Workbook {
     fn header(&self, layout: &Layout) -> Result<Vec<u8>> {
-        let mut header = Vec::new();
-        layout.write_names(&mut header)?;
-        Ok(header)
+        layout.row_of_names()
     }
 
     fn encode<'a>(
