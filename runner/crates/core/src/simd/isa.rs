@@ -82,6 +82,12 @@ pub trait Isa: Copy {
         std::array::from_fn(|word| lanes[word] & keep[word])
     }
 
+    /// Whether `padded` would give these words.
+    #[inline(always)]
+    fn pads_to<const WORDS: usize>(self, bytes: &[u8], words: &[u64; WORDS]) -> bool {
+        self.padded(bytes) == *words
+    }
+
     /// Copies `text` to the front of `target`, and returns its length.
     /// `target` must have a window's room, however short the text is.
     #[inline(always)]

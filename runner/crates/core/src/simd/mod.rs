@@ -88,6 +88,14 @@ mod tests {
             assert_eq!(isa.padded::<2>(slice), padded[..2]);
             assert_eq!(isa.padded::<4>(slice), padded[..4]);
             assert_eq!(isa.padded::<8>(slice), padded);
+            let mut words = padded;
+            words[random.usize(..8)] ^= random.u64(..2) << random.u8(..64);
+            assert_eq!(isa.pads_to(slice, &words), words == padded);
+            let first_four: &[u64; 4] = words.first_chunk().unwrap();
+            assert_eq!(
+                isa.pads_to(slice, first_four),
+                padded.starts_with(first_four)
+            );
             let value = random.u64(..);
             let bits = random.u64(..) | random.u64(..) << random.u8(..64);
             let packed = Bits(bits)

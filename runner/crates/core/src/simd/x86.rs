@@ -284,6 +284,7 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     fn padded<const WORDS: usize>(self, bytes: &[u8]) -> [u64; WORDS] {
+        const { assert!(matches!(WORDS, 2 | 4 | 8)) };
         let mask = self.low_bits(bytes.len());
         let start = mapped_start(bytes);
         // SAFETY: as for `load`. Each vector has as many plain bytes as the words.
@@ -292,6 +293,19 @@ impl Isa for Avx512 {
                 2 => transmute_copy(&_mm_maskz_loadu_epi8(mask as u16, start)),
                 4 => transmute_copy(&_mm256_maskz_loadu_epi8(mask as u32, start)),
                 _ => transmute_copy(&self.load(bytes)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn pads_to<const WORDS: usize>(self, bytes: &[u8], words: &[u64; WORDS]) -> bool {
+        let padded: [u64; WORDS] = self.padded(bytes);
+        // SAFETY: the CPU has AVX-512, and each vector has as many plain bytes as the words.
+        unsafe {
+            match WORDS {
+                4 => _mm256_cmpneq_epi32_mask(transmute_copy(&padded), transmute_copy(words)) == 0,
+                8 => _mm512_cmpneq_epi32_mask(transmute_copy(&padded), transmute_copy(words)) == 0,
+                _ => padded == *words,
             }
         }
     }

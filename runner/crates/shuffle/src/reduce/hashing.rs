@@ -86,23 +86,24 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
         let starts = &mut self.starts[..keys.len()];
         let lengths = &mut self.lengths[..keys.len()];
         let hashes = &mut self.hashes[..keys.len()];
-        for (row, &key) in keys.iter().enumerate() {
-            starts[row] = isa.padded(key);
-            lengths[row] = key.len() as u32;
-        }
-        // A word at a time, since the compiler finds no better way by itself.
         let sums = &mut self.sums[..keys.len()];
-        for row in 0..keys.len() {
-            sums[row] = hasher.length_term(lengths[row]);
+        for (row, &key) in keys.iter().enumerate() {
+            let start = isa.padded(key);
+            starts[row] = start;
+            lengths[row] = key.len() as u32;
+            sums[row] = if WORDS > 2 { hasher.sum(start) } else { 0 };
         }
-        for word in 0..WORDS {
-            for row in 0..keys.len() {
-                sums[row] = sums[row].wrapping_add(hasher.term(word, starts[row][word]));
+        // A vector takes several narrow keys at once, but only if it is a word at a time.
+        if WORDS == 2 {
+            for word in 0..WORDS {
+                for (sum, start) in sums.iter_mut().zip(&*starts) {
+                    *sum = sum.wrapping_add(hasher.term(word, start[word]));
+                }
             }
         }
         let mut longest = 0;
         for row in 0..keys.len() {
-            hashes[row] = finish(sums[row]);
+            hashes[row] = hasher.finish(sums[row], lengths[row]);
             longest = lengths[row].max(longest);
         }
         if longest as usize > WORDS * WORD_BYTES {
@@ -130,8 +131,8 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
             return lengths | (low ^ start[0]) | (high ^ start[1]).rotate_left(1) == 0;
         }
         let stored: &[u8] = bytemuck::cast_slice(&words[offset + 1..]);
-        let stored: [u64; WORDS] = isa.padded(&stored[..stored.len().min(length as usize)]);
-        (stored == *start) & (header as u32 == length)
+        let stored = &stored[..stored.len().min(length as usize)];
+        isa.pads_to(stored, start) & (header as u32 == length)
     }
 }
 
@@ -175,13 +176,11 @@ impl KeyHasher {
     #[inline(always)]
     fn hash(&self, isa: impl Isa, key: &[u8]) -> u32 {
         if key.len() <= MAX_WORDS * WORD_BYTES {
-            let words = isa.padded::<MAX_WORDS>(key).into_iter().enumerate();
-            let terms = words.map(|(place, word)| self.term(place, word));
-            return finish(terms.fold(self.length_term(key.len() as u32), u64::wrapping_add));
+            return self.finish(self.sum::<MAX_WORDS>(isa.padded(key)), key.len() as u32);
         }
         let mut hasher = self.long.build_hasher();
         hasher.write(key);
-        finish(hasher.finish())
+        self.finish(hasher.finish(), 0)
     }
 
     /// A hash is from a sum of these, as in UMAC's NH: the product of a word's halves, once a seed
@@ -195,14 +194,19 @@ impl KeyHasher {
     }
 
     #[inline(always)]
-    fn length_term(&self, length: u32) -> u64 {
-        u64::from(length) * u64::from(self.length_seed)
+    fn sum<const WORDS: usize>(&self, words: [u64; WORDS]) -> u64 {
+        let mut sum = 0u64;
+        for (place, word) in words.into_iter().enumerate() {
+            sum = sum.wrapping_add(self.term(place, word));
+        }
+        sum
     }
-}
 
-#[inline(always)]
-fn finish(sum: u64) -> u32 {
-    ((sum ^ sum >> 32).wrapping_mul(FIBONACCI) >> 32) as u32 | 1
+    #[inline(always)]
+    fn finish(&self, sum: u64, length: u32) -> u32 {
+        let sum = sum.wrapping_add(u64::from(length) * u64::from(self.length_seed));
+        ((sum ^ sum >> 32).wrapping_mul(FIBONACCI) >> 32) as u32 | 1
+    }
 }
 
 #[cfg(test)]

@@ -265,10 +265,8 @@ impl KeyIndex {
                 let offset = u64::from(offsets[slot as usize % LINE_SLOTS]) >> (slot & u32::BITS);
                 record = record.max(offset as u32);
             }
-            if NEAR > 1 {
-                let may_go_on = lines[(home + NEAR - 1) & last][0][LINE_SLOTS - 1] != 0;
-                prefetch(lines, home + NEAR * usize::from(may_go_on));
-            }
+            let may_go_on = lines[(home + NEAR - 1) & last][0][LINE_SLOTS - 1] != 0;
+            prefetch(lines, home + NEAR * usize::from(may_go_on));
             found(record as usize);
             *noted = record;
         }
