@@ -11,3 +11,4 @@ pub mod input;
 pub mod output;
 pub mod parquet;
 pub mod parse;
+mod snappy;

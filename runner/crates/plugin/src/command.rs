@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use mrrun_core::config::{Key, Section, Shape, TEXTS, key, required};
 use mrrun_core::error::Result;
-use mrrun_core::value::Gap;
+use mrrun_core::simd::{Isa, vectorized};
+use mrrun_core::value::{Column, ColumnBuilder, Gap};
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
 use mrrun_formats::parse::{Batch, COMMON_KEYS, Format, Parsed, Parser, Rows, bare_text};
@@ -188,32 +189,56 @@ impl Format for CommandFormat {
 
 impl Parser for &CommandFormat {
     fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
-        let max_pieces = if self.has_key_and_value() {
-            KEY_AND_VALUE.len()
-        } else {
-            usize::MAX
-        };
+        if self.has_key_and_value() {
+            let columns = self.requested.iter().map(|&position| match position {
+                VALUE_POSITION => vectorized!(|isa| values(isa, batch)),
+                _ => vectorized!(|isa| keys(isa, batch)),
+            });
+            return Ok(Parsed::one_row_each(columns.collect()));
+        }
         let mut pieces = Vec::new();
         Ok(Rows::collect(batch, |line, rows| {
             pieces.clear();
-            pieces.extend(line.splitn(max_pieces, |&byte| byte == b'\t'));
+            pieces.extend(line.split(|&byte| byte == b'\t'));
             for (column, &position) in self.requested.iter().enumerate() {
                 let index = if position < 0 {
                     pieces.len() as i64 + position
                 } else {
                     position - 1
                 };
-                match usize::try_from(index)
-                    .ok()
-                    .and_then(|index| pieces.get(index))
+                if let Ok(index) = usize::try_from(index)
+                    && let Some(piece) = pieces.get(index)
                 {
-                    Some(piece) => rows.set(column, piece),
-                    None if self.has_key_and_value() => rows.set_cell(column, Err(Gap::Null)),
-                    None => {}
+                    rows.set(column, piece);
                 }
             }
             rows.end_row();
             Ok(())
         }))
     }
+}
+
+#[inline(always)]
+fn first_tab(isa: impl Isa, line: &[u8]) -> Option<usize> {
+    isa.position(line, |window| window.equal(b'\t'))
+}
+
+/// A line with no tab is all key.
+#[inline(always)]
+fn keys<'a>(isa: impl Isa, batch: &Batch<'a>) -> Column<'a> {
+    let keys = batch.arena.alloc_slice_copy(batch.records);
+    for key in &mut *keys {
+        *key = &key[..first_tab(isa, key).unwrap_or(key.len())];
+    }
+    Column::of(keys, batch.arena)
+}
+
+#[inline(always)]
+fn values<'a>(isa: impl Isa, batch: &Batch<'a>) -> Column<'a> {
+    let mut column = ColumnBuilder::new(batch.records.len(), batch.arena);
+    for &line in batch.records {
+        let value = first_tab(isa, line).map(|tab| &line[tab + 1..]);
+        column.push(value.ok_or(Gap::Null));
+    }
+    column.finish()
 }

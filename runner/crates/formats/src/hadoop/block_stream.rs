@@ -42,7 +42,7 @@ impl BlockCodec {
 
     fn decompress(self, chunk: &[u8], out: &mut [u8]) -> io::Result<usize> {
         match self {
-            Self::Snappy => Ok(snap::raw::Decoder::new().decompress(chunk, out)?),
+            Self::Snappy => crate::snappy::decompress(chunk, out),
             Self::Lz4 => lz4_flex::block::decompress_into(chunk, out).map_err(io::Error::other),
         }
     }

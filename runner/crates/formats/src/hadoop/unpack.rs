@@ -85,9 +85,7 @@ fn checked_snappy(packed: &[u8], room: usize, out: &mut Vec<u8>) -> Result<()> {
     let start = out.len();
     out.resize(start + length, 0);
     let text = &mut out[start..];
-    snap::raw::Decoder::new()
-        .decompress(chunk, text)
-        .map_err(failed)?;
+    crate::snappy::decompress(chunk, text).map_err(ReadError::Compression)?;
     if crc32fast::hash(text) != u32::from_be_bytes(*checksum) {
         return Err(ReadError::Corrupt("a block fails its checksum"));
     }

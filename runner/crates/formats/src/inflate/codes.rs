@@ -11,6 +11,9 @@ const STEP_BITS: u32 = 11;
 const STEPS: usize = 1 << STEP_BITS;
 const DISTANCES: usize = 1 << 9;
 
+/// Below one match in this many steps, it is faster to branch on them, as in logs full of base64.
+const FEW_MATCHES_DIVISOR: u32 = 3;
+
 const END_OF_BLOCK: usize = 256;
 const LITERAL_AND_LENGTH_SYMBOLS: usize = 286;
 const DISTANCE_SYMBOLS: usize = 30;
@@ -140,6 +143,8 @@ pub struct Codes {
     /// For the steps that have no distance, and for those that have one.
     distances_after: [[Distance; DISTANCES]; 2],
     are_fixed: bool,
+    /// Steps below this are taken in a run of literals. Zero, unless most steps are such.
+    run_limit: u32,
 }
 
 impl Codes {
@@ -150,12 +155,19 @@ impl Codes {
             steps: [Step::RARE; STEPS],
             distances_after: [[Distance::default(); DISTANCES]; 2],
             are_fixed: false,
+            run_limit: 0,
         }
     }
 
     #[inline(always)]
     pub fn step(&self, bits: u64) -> Step {
         self.steps[bits as usize % STEPS]
+    }
+
+    /// True for a step with no match, but only in a block where a branch on that pays.
+    #[inline(always)]
+    pub fn is_in_run(&self, step: Step) -> bool {
+        step.0 < self.run_limit
     }
 
     /// A code that is too long for the table gives the distance 0.
@@ -243,6 +255,10 @@ impl Codes {
         self.literals.set(literals)?;
         self.distances.set(distances)?;
         self.fill_steps();
+        // A step is about as common in the block as it is in the table.
+        let matches = self.steps.iter().map(|step| step.0 >> 31).sum::<u32>();
+        let has_few_matches = matches < STEPS as u32 / FEW_MATCHES_DIVISOR;
+        self.run_limit = if has_few_matches { Step::RARE.0 } else { 0 };
 
         let table = &mut self.distances_after[1];
         table[0] = Distance::default();

@@ -9,7 +9,7 @@ mod huffman;
 mod reader;
 mod stream;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod window;
 
 use std::io;

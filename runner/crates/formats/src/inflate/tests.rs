@@ -11,7 +11,7 @@ use super::{Container, Inflater};
 
 /// Literals that are common or rare enough for the longest codes, and matches of any length and
 /// distance.
-fn text(random: &mut Rng, length: usize) -> Vec<u8> {
+pub fn text(random: &mut Rng, length: usize) -> Vec<u8> {
     let skew = random.u32(..3);
     let match_share = random.u8(..);
     let mut text = vec![random.u8(..)];

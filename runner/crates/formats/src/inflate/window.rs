@@ -128,7 +128,7 @@ impl Cursor {
 /// Stops before the end of the block, an invalid token or the last bytes of `input`, or once the
 /// window is full. Returns the text's new end.
 ///
-/// Whether a literal or a match comes next cannot be predicted, so nothing branches on that: each
+/// Whether a literal or a match comes next is mostly unpredictable, so no branch asks: each
 /// step writes two literals and copies a piece, and then moves past only those that it really has.
 #[inline(always)]
 fn inflate_quickly(
@@ -147,6 +147,12 @@ fn inflate_quickly(
         let step = codes.step(cursor.bits);
         if !cursor.refill(input) {
             break;
+        }
+        if codes.is_in_run(step) {
+            bytes[end..end + 2].copy_from_slice(&step.literals());
+            end += step.literal_count();
+            cursor.skip(step.used());
+            continue;
         }
         let after_step = cursor.bits.wrapping_shr(step.used());
         let code = codes.distance_after(step, after_step);

@@ -42,9 +42,7 @@ pub fn decompress(codec: i64, packed: &[u8], size: usize, out: &mut Vec<u8>) -> 
             }
             out.resize(size, 0);
             match codec {
-                codec::SNAPPY => snap::raw::Decoder::new()
-                    .decompress(packed, out)
-                    .map_err(failed)?,
+                codec::SNAPPY => crate::snappy::decompress(packed, out).map_err(failed)?,
                 // Writers disagree on what this codec is: Hadoop's blocks, or a bare one.
                 codec::LZ4 if hadoop_lz4(packed, out).is_some() => size,
                 _ => lz4_flex::block::decompress_into(packed, out).map_err(failed)?,

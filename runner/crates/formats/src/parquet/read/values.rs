@@ -53,32 +53,34 @@ impl Dictionary {
     }
 
     fn look_up<'a>(&'a self, indices: &[u32], arena: &'a Bump) -> Result<Raw<'a>> {
-        let length = match self {
-            Self::Ints(values) => values.len(),
-            Self::Bytes { spans, .. } => spans.len(),
-        };
-        let largest = indices.iter().fold(0, |largest, &index| largest.max(index));
-        if largest as usize >= length {
-            return Err(ReadError::Corrupt(BAD_INDEX));
-        }
-        let indices = indices.iter().map(|&index| index as usize);
         Ok(match self {
-            Self::Ints(values) => {
-                Raw::Ints(arena.alloc_slice_fill_iter(indices.map(|index| values[index])))
-            }
+            Self::Ints(values) => Raw::Ints(gather(values, indices, arena, |&value| value)?),
             Self::Bytes {
                 page,
                 spans,
                 is_utf8,
             } => Raw::Bytes {
-                values: arena
-                    .alloc_slice_fill_iter(indices.map(|index| {
-                        &page[spans[index].start as usize..spans[index].end as usize]
-                    })),
+                values: gather(spans, indices, arena, |span| {
+                    &page[span.start as usize..span.end as usize]
+                })?,
                 is_utf8: *is_utf8,
             },
         })
     }
+}
+
+#[inline(always)]
+fn gather<'a, E, T>(
+    entries: &[E],
+    indices: &[u32],
+    arena: &'a Bump,
+    value_of: impl Fn(&E) -> T,
+) -> Result<&'a [T]> {
+    let values = arena.alloc_slice_try_fill_with(indices.len(), |row| {
+        let entry = entries.get(indices[row] as usize);
+        entry.map(&value_of).ok_or(())
+    });
+    Ok(values.map_err(|()| ReadError::Corrupt(BAD_INDEX))?)
 }
 
 /// A place among the values of a page.
