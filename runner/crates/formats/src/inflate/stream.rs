@@ -9,10 +9,10 @@ use super::codes::Codes;
 use super::window::Window;
 
 enum Place {
-    BeforeBlock,
+    BeforeHeader,
     /// With the bytes that it has left.
-    InStoredBlock(usize),
-    InCodedBlock,
+    InStored(usize),
+    InCoded,
 }
 
 pub struct DeflateStream {
@@ -27,7 +27,7 @@ impl DeflateStream {
         Self {
             window: Window::new(),
             codes: Box::new(Codes::new()),
-            place: Place::BeforeBlock,
+            place: Place::BeforeHeader,
             is_last_block: false,
         }
     }
@@ -35,12 +35,12 @@ impl DeflateStream {
     /// Gets ready for another stream.
     pub fn reset(&mut self) {
         self.window.clear();
-        self.place = Place::BeforeBlock;
+        self.place = Place::BeforeHeader;
         self.is_last_block = false;
     }
 
     fn is_before_block(&self) -> bool {
-        matches!(self.place, Place::BeforeBlock)
+        matches!(self.place, Place::BeforeHeader)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -50,16 +50,16 @@ impl DeflateStream {
     /// Reads a block's header, or else some of its text into the window.
     pub fn advance(&mut self, input: &mut BitReader<impl BufRead>) -> io::Result<()> {
         self.place = match self.place {
-            Place::BeforeBlock => self.read_block_header(input)?,
-            Place::InStoredBlock(0) => Place::BeforeBlock,
-            Place::InStoredBlock(left) => {
+            Place::BeforeHeader => self.read_block_header(input)?,
+            Place::InStored(0) => Place::BeforeHeader,
+            Place::InStored(left) => {
                 let buffered = input.buffered()?;
                 let count = self.window.append(&buffered[..left.min(buffered.len())]);
                 input.input.consume(count);
-                Place::InStoredBlock(left - count)
+                Place::InStored(left - count)
             }
-            Place::InCodedBlock if self.window.inflate(&self.codes, input)? => Place::BeforeBlock,
-            Place::InCodedBlock => Place::InCodedBlock,
+            Place::InCoded if self.window.inflate(&self.codes, input)? => Place::BeforeHeader,
+            Place::InCoded => Place::InCoded,
         };
         Ok(())
     }
@@ -73,13 +73,13 @@ impl DeflateStream {
                 if input.take(16)? != length ^ 0xffff {
                     return Err(InflateError::BadBlock.into());
                 }
-                return Ok(Place::InStoredBlock(length as usize));
+                return Ok(Place::InStored(length as usize));
             }
             1 => self.codes.set_fixed()?,
             2 => self.codes.read(input)?,
             _ => return Err(InflateError::BadBlock.into()),
         }
-        Ok(Place::InCodedBlock)
+        Ok(Place::InCoded)
     }
 }
 
