@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bumpalo::Bump;
@@ -110,7 +111,7 @@ pub struct TableSink<'t> {
     workspace: Workspace<'t>,
     loader: Sequencer<Loader<'t>>,
     /// Set once the loader has let go of its memory.
-    is_on_disk: AtomicBool,
+    is_on_disk: Arc<AtomicBool>,
     /// What threads have written since.
     runs: Mutex<Vec<Run>>,
 }
@@ -124,7 +125,9 @@ impl<'t> TableSink<'t> {
         max_bytes: usize,
     ) -> Result<Self> {
         let builder = LookupTableBuilder::new(&plan.layout, max_bytes, file_bytes as usize)?;
+        let is_on_disk = Arc::new(AtomicBool::new(false));
         let loader = Loader {
+            is_on_disk: is_on_disk.clone(),
             plan,
             workspace,
             store: Store::Memory(builder),
@@ -135,7 +138,7 @@ impl<'t> TableSink<'t> {
             plan,
             workspace,
             loader: Sequencer::new(loader, WAITING_BYTES),
-            is_on_disk: AtomicBool::new(false),
+            is_on_disk,
             runs: Mutex::default(),
         })
     }
@@ -238,12 +241,7 @@ impl SinkWriter for TableWriter<'_, '_> {
         let path = self.path.clone();
         let rows = UnitRows { path, words };
         let pool = sink.workspace.pool;
-        sink.loader.submit(pool, ticket, ends_source, rows)?;
-        let is_on_disk = |loader: &mut Loader| matches!(loader.store, Store::Disk(_));
-        if sink.loader.with_consumer(is_on_disk) {
-            sink.is_on_disk.store(true, Ordering::Relaxed);
-        }
-        Ok(())
+        sink.loader.submit(pool, ticket, ends_source, rows)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -262,6 +260,8 @@ struct Loader<'l> {
     plan: &'l TablePlan,
     workspace: Workspace<'l>,
     store: Store<'l>,
+    /// Tells the writers, which must not wait for the loader to ask it.
+    is_on_disk: Arc<AtomicBool>,
     /// The file of each source.
     paths: BTreeMap<u32, PathBuf>,
     /// The least so far. It fails the run only at the end, so that neither threads nor memory
@@ -287,6 +287,7 @@ impl Loader<'_> {
             writer.add_early_row(count, row)
         })?;
         self.store = Store::Disk(writer);
+        self.is_on_disk.store(true, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{POLL_INTERVAL, WorkerPool};
 use crate::error::Result;
@@ -47,6 +47,8 @@ pub trait Consumer {
 /// until its end, because the item that is due never waits.
 pub struct Sequencer<C: Consumer> {
     state: Mutex<State<C>>,
+    /// Apart from the state, so that threads can hand in items while another consumes.
+    consumer: Mutex<C>,
     /// Signalled when `State::due` has moved on.
     advanced: Condvar,
     /// Once the early items weigh more than this, further ones wait.
@@ -54,7 +56,6 @@ pub struct Sequencer<C: Consumer> {
 }
 
 struct State<C: Consumer> {
-    consumer: C,
     /// Every ticket before this one has been consumed.
     due: Ticket,
     /// Items whose tickets are after `due`.
@@ -71,13 +72,13 @@ struct Submission<T> {
 impl<C: Consumer> Sequencer<C> {
     pub fn new(consumer: C, capacity: usize) -> Self {
         let state = State {
-            consumer,
             due: Ticket::default(),
             early: BTreeMap::new(),
             early_weight: 0,
         };
         Self {
             state: Mutex::new(state),
+            consumer: Mutex::new(consumer),
             advanced: Condvar::new(),
             capacity,
         }
@@ -102,11 +103,16 @@ impl<C: Consumer> Sequencer<C> {
             state.early.insert(ticket, submission);
             return Ok(());
         }
-        state.consume(submission)?;
-        while let Some(submission) = state.take_due() {
-            state.consume(submission)?;
+        // `due` moves on only after an item is consumed, so meanwhile no other thread finds its own
+        // item due.
+        let mut next = Some(submission);
+        while let Some(Submission { item, ends_source }) = next {
+            let due = state.due;
+            MutexGuard::unlocked(&mut state, || self.consumer.lock().consume(due, item))?;
+            state.due = due.next(ends_source);
+            next = state.take_due();
+            self.advanced.notify_all();
         }
-        self.advanced.notify_all();
         Ok(())
     }
 
@@ -117,27 +123,22 @@ impl<C: Consumer> Sequencer<C> {
             pool.check()?;
             self.advanced.wait_for(&mut state, POLL_INTERVAL);
         }
-        state.consumer.consume(ticket, item)
+        drop(state);
+        self.consumer.lock().consume(ticket, item)
     }
 
     pub fn with_consumer<T>(&self, visit: impl FnOnce(&mut C) -> T) -> T {
-        visit(&mut self.state.lock().consumer)
+        visit(&mut self.consumer.lock())
     }
 
     pub fn into_consumer(self) -> C {
         let state = self.state.into_inner();
         assert!(state.early.is_empty(), "a unit of work was never handed in");
-        state.consumer
+        self.consumer.into_inner()
     }
 }
 
 impl<C: Consumer> State<C> {
-    fn consume(&mut self, due: Submission<C::Item>) -> Result<()> {
-        self.consumer.consume(self.due, due.item)?;
-        self.due = self.due.next(due.ends_source);
-        Ok(())
-    }
-
     fn take_due(&mut self) -> Option<Submission<C::Item>> {
         let submission = self.early.remove(&self.due)?;
         self.early_weight -= C::weight(&submission.item);

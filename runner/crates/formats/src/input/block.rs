@@ -13,7 +13,7 @@ use super::file_range::FileRange;
 use super::framing::{MixedLineEnds, unify_line_ends};
 use super::line_ends::find_line_ends;
 use super::stray::{StrayFilter, StrayRules};
-use crate::parse::{Frames, count_lines, offset_in};
+use crate::parse::{Frames, Separators, count_lines, offset_in};
 
 /// How much of a record that is too long is kept to show.
 pub const PREVIEW_BYTES: usize = 1024;
@@ -186,6 +186,10 @@ impl<'b> Records<'b> {
             lines,
             skipped,
         }
+    }
+
+    pub fn separators(&self) -> Option<&'b Separators> {
+        Some(&self.block.framed.as_ref()?.frames.separators)
     }
 
     pub fn context(&self) -> Option<&'b (dyn std::any::Any + Send + Sync)> {

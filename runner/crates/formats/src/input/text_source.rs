@@ -116,6 +116,7 @@ impl TextSource {
                 absent: folders.mark(self.absent_cells(absence, arena), arena),
                 block: block.text,
                 context: block.context(),
+                separators: block.separators(),
                 modified: unit.file.modified,
             };
             let origins = TextOrigins {

@@ -63,6 +63,21 @@ pub struct Frames {
     /// The starts of those records that are bad for where they stand, ascending, with the reason.
     pub rejected: Vec<(usize, &'static str)>,
     pub context: Option<Context>,
+    /// Empty unless the framer had to find the cells too.
+    pub separators: Separators,
+}
+
+/// Where the cells of some consecutive records end, so that the parser need not seek that again.
+#[derive(Default)]
+pub struct Separators {
+    /// The text of those records.
+    pub covered: Range<usize>,
+    /// For each window from the start of that text on: its delimiters and line breaks.
+    pub masks: Vec<u64>,
+    /// Whether no cell has quotes, escapes or blanks.
+    pub are_cells_plain: bool,
+    /// Whether a cell may have an escape or a doubled quote.
+    pub has_escapes: bool,
 }
 
 impl Frames {

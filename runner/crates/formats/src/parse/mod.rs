@@ -38,7 +38,8 @@ use mrrun_expr::{Signature, TextCoercion};
 use crate::binary::BinaryFormat;
 
 pub use framer::{
-    Abbreviation, Context, Fork, Framer, Frames, Malformed, Skipping, count_lines, first_line,
+    Abbreviation, Context, Fork, Framer, Frames, Malformed, Separators, Skipping, count_lines,
+    first_line,
 };
 pub(crate) use json::json_by_path;
 pub use json::{JsonFunction, item_field, job_output};
@@ -196,6 +197,7 @@ pub struct Batch<'a> {
     pub block: &'a [u8],
     /// What the file's framer has to say about this block.
     pub context: Option<&'a (dyn Any + Send + Sync)>,
+    pub separators: Option<&'a Separators>,
     pub modified: Timestamp,
 }
 

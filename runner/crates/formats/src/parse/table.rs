@@ -2,11 +2,13 @@
 //!
 //! One pass notes every separator, line breaks too. A column's cells then lie at a fixed stride.
 
+use std::ops::Range;
+
 use bumpalo::Bump;
-use mrrun_core::simd::{Isa, WINDOW, Window};
+use mrrun_core::simd::{Isa, WINDOW, Window, vectorized};
 use mrrun_core::value::Column;
 
-use super::{Batch, offset_in};
+use super::{Batch, Separators, offset_in};
 
 /// The buffer is made large enough for this much text at a time.
 const CHUNK_BYTES: usize = 4096;
@@ -30,7 +32,7 @@ pub struct Table<'f, 'a> {
     rows: usize,
     /// In each row.
     pub cells: usize,
-    /// If not, no cell needs trimming.
+    /// If not, no cell needs trimming, nor has quotes.
     pub has_blanks: bool,
 }
 
@@ -71,6 +73,44 @@ impl TableFinder {
         starts[count] = text.len() as u32 + 1;
         self.count = count + 1;
         self.has_blanks = blanks | window.at_most(b' ') & !found != 0;
+    }
+
+    /// As `scan`, for the part of a block that is at `place`, if a framer has done the work.
+    pub fn take_over(&mut self, separators: &Separators, place: Range<usize>) -> Option<()> {
+        let covered = &separators.covered;
+        if place.start < covered.start || place.end > covered.end {
+            return None;
+        }
+        let start = place.start - covered.start;
+        let end = place.end - covered.start;
+        let masks = &separators.masks[start / WINDOW..end.div_ceil(WINDOW)];
+        let mut count = vectorized!(|isa| self.note_masks(isa, masks, start % WINDOW));
+        // The last window may reach past the part.
+        while count > 1 && self.starts[count - 1] as usize > place.len() {
+            count -= 1;
+        }
+        self.room_after(count)[count] = place.len() as u32 + 1;
+        self.count = count + 1;
+        self.has_blanks = !separators.are_cells_plain;
+        Some(())
+    }
+
+    /// The text starts `skew` bytes into the first window. Returns how many cells have a start.
+    #[inline(always)]
+    fn note_masks(&mut self, isa: impl Isa, masks: &[u64], skew: usize) -> usize {
+        let Some((first, others)) = masks.split_first() else {
+            return 1;
+        };
+        let mut count = 1 + note(isa, first >> skew, 0, &mut self.room_after(1)[1..]);
+        let mut at = WINDOW - skew;
+        for chunk in others.chunks(CHUNK_BYTES / WINDOW) {
+            let starts = self.room_after(count);
+            for &mask in chunk {
+                count += note(isa, mask, at, &mut starts[count..]);
+                at += WINDOW;
+            }
+        }
+        count
     }
 
     #[inline(always)]

@@ -8,12 +8,12 @@ use mrrun_core::value::{Column, Gap};
 use super::CsvLayout;
 use super::dialect::{Dialect, Flaw};
 use super::header::NOT_IN_HEADER;
-use super::scanner::{Scanner, Syntax, vectorized_for};
+use super::scanner::{Scanner, Syntax};
 use crate::parse::delimited::FieldPosition;
 use crate::parse::grid::{Grid, NULL};
 use crate::parse::nulls::NullTexts;
 use crate::parse::table::{Table, TableFinder};
-use crate::parse::{Batch, Parsed, Parser};
+use crate::parse::{Batch, Parsed, Parser, offset_in};
 
 #[derive(Default)]
 pub struct Cells {
@@ -62,30 +62,6 @@ impl Parser for Cells {
 /// Whether neither the header nor a folder's name has the field.
 fn is_always_null(position: FieldPosition, absent: Gap) -> bool {
     matches!(position, FieldPosition::FromStart(NOT_IN_HEADER)) && !crate::folders::is_mark(absent)
-}
-
-/// Whether any cell has a doubled quote or an escape. `None` if masks are not enough.
-#[inline(always)]
-fn scan_table(
-    isa: impl Isa,
-    syntax: Syntax,
-    mut scanner: Scanner,
-    text: &[u8],
-    tables: &mut TableFinder,
-) -> Option<bool> {
-    let mut irregular = 0;
-    tables.scan(
-        isa,
-        text,
-        #[inline(always)]
-        |window| {
-            let line_breaks = window.line_breaks();
-            let scanned = scanner.scan(syntax, window, line_breaks);
-            irregular |= scanned.irregular;
-            scanned.delimiters | line_breaks & !scanned.inside
-        },
-    );
-    (irregular | scanner.open == 0).then_some(scanner.escapes != 0)
 }
 
 /// A column's values, without their quotes and blanks.
@@ -190,15 +166,15 @@ impl Cells {
         batch: &Batch<'a>,
     ) -> Option<Vec<Column<'a>>> {
         let dialect = &layout.dialect;
-        let scanner = Scanner::new(dialect)?;
+        let separators = batch.separators?;
         if !self.tables.is_due() {
             return None;
         }
         let text = batch.span();
-        let syntax = scanner.syntax_of(text);
-        let tables = &mut self.tables;
-        let has_escapes =
-            vectorized_for!(syntax, |isa| scan_table(isa, syntax, scanner, text, tables))?;
+        let start = offset_in(batch.block, batch.records.first()?);
+        self.tables
+            .take_over(separators, start..start + text.len())?;
+        let has_escapes = separators.has_escapes;
         let table = self.tables.table(batch)?;
         if table.cells > layout.width {
             return None;
@@ -212,7 +188,7 @@ impl Cells {
                 continue;
             }
             let arena = batch.arena;
-            let mut column = if syntax == Syntax::Plain && !table.has_blanks {
+            let mut column = if !table.has_blanks {
                 table.column(index, arena)
             } else {
                 values(

@@ -9,11 +9,13 @@ use mrrun_core::simd::{Isa, WINDOW, first_eight, vectorized};
 
 use super::CsvLayout;
 use super::landmarks::Sieve;
-use super::scanner::{Scanner, Syntax, vectorized_for};
-use crate::parse::{Frames, Skipping};
+use super::scanner::{Scanner, Syntax};
+use crate::parse::{Frames, Separators, Skipping};
 
 /// The line ends of this much text are found at once.
 const CHUNK_BYTES: usize = 4096;
+/// Room for the masks of more text than this is made as it is needed.
+const MOST_RESERVED_BYTES: usize = 1 << 20;
 /// Rows go through the sieve this many at a time.
 const PASS_ROWS: usize = 128;
 
@@ -22,6 +24,7 @@ pub struct RegularRows<'r> {
     skipping: &'r Skipping,
     ends: Vec<u32>,
     pass: RowPass,
+    separators: Separators,
 }
 
 impl<'r> RegularRows<'r> {
@@ -30,6 +33,7 @@ impl<'r> RegularRows<'r> {
             layout,
             skipping,
             ends: vec![0; CHUNK_BYTES + WINDOW],
+            separators: Separators::default(),
             pass: RowPass {
                 rows: [const { 0..0 }; _],
                 first_words: [0; _],
@@ -39,7 +43,7 @@ impl<'r> RegularRows<'r> {
     }
 
     /// Notes rows from `start` on, and returns where the first one that it leaves starts.
-    pub fn note(&mut self, text: &[u8], mut start: usize, frames: &mut Frames) -> usize {
+    pub fn note(&mut self, text: &[u8], start: usize, frames: &mut Frames) -> usize {
         let Some(scanner) = Scanner::new(&self.layout.dialect) else {
             return start;
         };
@@ -48,7 +52,32 @@ impl<'r> RegularRows<'r> {
             at: start,
             after_return: 0,
             is_regular: true,
+            blanks: 0,
         };
+        self.separators.masks.clear();
+        self.separators
+            .masks
+            .reserve(text.len().min(MOST_RESERVED_BYTES) / WINDOW + 1);
+        self.separators.are_cells_plain = true;
+        let end = self.note_found(&mut finder, text, frames);
+
+        // The parser gets the separators of the longest run of regular rows.
+        if end - start > frames.separators.covered.len() {
+            self.separators.covered = start..end;
+            self.separators.are_cells_plain &= finder.blanks == 0;
+            self.separators.has_escapes = finder.scanner.escapes != 0;
+            std::mem::swap(&mut self.separators, &mut frames.separators);
+        }
+        end
+    }
+
+    fn note_found(
+        &mut self,
+        finder: &mut LineEndFinder,
+        text: &[u8],
+        frames: &mut Frames,
+    ) -> usize {
+        let mut start = finder.at;
         let mut sieve = self.layout.landmarks.sieve();
         let comment_starts = self
             .skipping
@@ -65,7 +94,23 @@ impl<'r> RegularRows<'r> {
             let chunk = &text[finder.at..text.len().min(finder.at + chunk_bytes)];
             let syntax = finder.scanner.syntax_of(chunk);
             let ends = &mut self.ends[..];
-            let count = vectorized_for!(syntax, |isa| finder.find(isa, syntax, chunk, ends));
+            self.separators.are_cells_plain &= syntax == Syntax::Plain;
+            let masks = &mut self.separators.masks;
+            let known = masks.len();
+            masks.resize(known + chunk.len().div_ceil(WINDOW), 0);
+            let masks = &mut masks[known..];
+            let count = match syntax {
+                // Each gets a loop of its own.
+                Syntax::Plain => {
+                    vectorized!(|isa| finder.find(isa, Syntax::Plain, chunk, ends, masks))
+                }
+                Syntax::Quoted => {
+                    vectorized!(|isa| finder.find(isa, Syntax::Quoted, chunk, ends, masks))
+                }
+                Syntax::Escaped => {
+                    vectorized!(|isa| finder.find(isa, Syntax::Escaped, chunk, ends, masks))
+                }
+            };
             for ends in self.ends[..count].chunks(PASS_ROWS) {
                 start = vectorized!(|_isa| self.pass.load(sieve, text, start, ends));
                 if let Some(left) = self.sift(sieve, text, ends.len(), frames) {
@@ -143,12 +188,21 @@ struct LineEndFinder {
     after_return: u64,
     /// False once masks are not enough.
     is_regular: bool,
+    /// Not zero once a cell has had a blank.
+    blanks: u64,
 }
 
 impl LineEndFinder {
-    /// Returns how many it wrote to `ends`.
+    /// Returns how many it wrote to `ends`. `masks` takes the separators of each window.
     #[inline(always)]
-    fn find(&mut self, isa: impl Isa, syntax: Syntax, chunk: &[u8], ends: &mut [u32]) -> usize {
+    fn find(
+        &mut self,
+        isa: impl Isa,
+        syntax: Syntax,
+        chunk: &[u8],
+        ends: &mut [u32],
+        masks: &mut [u64],
+    ) -> usize {
         // A copy stays in registers.
         let mut state = Self {
             is_regular: true,
@@ -156,14 +210,20 @@ impl LineEndFinder {
         };
         let mut count = 0;
         let (windows, last) = chunk.as_chunks::<WINDOW>();
-        for window in windows {
-            count += state.find_in_window(isa, syntax, window, &mut ends[count..]);
+        for (window, mask) in windows.iter().zip(&mut *masks) {
+            count += state.find_in_window(isa, syntax, window, &mut ends[count..], mask);
             if !state.is_regular {
                 break;
             }
         }
         if state.is_regular && !last.is_empty() {
-            count += state.find_in_window(isa, syntax, last, &mut ends[count..]);
+            count += state.find_in_window(
+                isa,
+                syntax,
+                last,
+                &mut ends[count..],
+                &mut masks[windows.len()],
+            );
         }
         *self = state;
         count
@@ -176,11 +236,17 @@ impl LineEndFinder {
         syntax: Syntax,
         bytes: &[u8],
         ends: &mut [u32],
+        separators: &mut u64,
     ) -> usize {
         let window = isa.window(bytes);
         let feeds = window.equal(b'\n');
         let returns = window.equal(b'\r');
         let scanned = self.scanner.scan(syntax, window, feeds | returns);
+        *separators = scanned.delimiters | (feeds | returns) & !scanned.inside;
+        // With quotes, cells are not plain in any case.
+        if syntax == Syntax::Plain {
+            self.blanks |= window.at_most(b' ') & !*separators;
+        }
         let mut found = (returns | feeds & !(returns << 1 | self.after_return)) & !scanned.inside;
         if scanned.irregular != 0 {
             found &= isa.low_bits(scanned.irregular.trailing_zeros() as usize);

@@ -29,24 +29,6 @@ pub enum Syntax {
     Escaped,
 }
 
-/// As `vectorized!`, with a copy of the body for each value of `$syntax`.
-macro_rules! vectorized_for {
-    ($syntax:ident, |$isa:ident| $body:expr) => {
-        match $syntax {
-            Syntax::Plain => vectorized_for!(@ Plain, $syntax, $isa, $body),
-            Syntax::Quoted => vectorized_for!(@ Quoted, $syntax, $isa, $body),
-            Syntax::Escaped => vectorized_for!(@ Escaped, $syntax, $isa, $body),
-        }
-    };
-    (@ $value:ident, $syntax:ident, $isa:ident, $body:expr) => {
-        vectorized!(|$isa| {
-            let $syntax = Syntax::$value;
-            $body
-        })
-    };
-}
-pub(super) use vectorized_for;
-
 pub struct Scanned {
     pub inside: u64,
     pub delimiters: u64,
@@ -87,7 +69,7 @@ impl Scanner {
         }
     }
 
-    /// Every byte of a file passes here twice, so it is all masks, and `syntax` should be constant.
+    /// Every byte of a file passes here, so it is all masks, and `syntax` should be constant.
     #[inline(always)]
     pub fn scan(&mut self, syntax: Syntax, window: Window<impl Isa>, line_breaks: u64) -> Scanned {
         let mut delimiters = window.equal(self.delimiter);

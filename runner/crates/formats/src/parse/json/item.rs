@@ -142,6 +142,7 @@ fn read<'a>(
         absent: call.arena.alloc_slice_copy(&[absent]),
         block,
         context: None,
+        separators: None,
         modified: Timestamp::UNIX_EPOCH,
     })
 }
