@@ -35,7 +35,8 @@ pub enum Error {
     #[error("{0}")]
     BadRecords(String),
     #[error(
-        "the job produced {rows} rows, and output.min_rows asks for {least}; nothing was published"
+        "the job produced {rows} {}, and output.min_rows asks for {least}; nothing was published",
+        if *rows == 1 { "row" } else { "rows" }
     )]
     TooFewRows { rows: u64, least: u64 },
     #[error("another run holds {}", .0.display())]

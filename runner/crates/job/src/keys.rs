@@ -45,7 +45,7 @@ pub const JOB: &[Key] = &[
     key(
         "lookup",
         Shape::List(&Shape::Table(LOOKUP)),
-        "Tables, held in memory, that records are joined to.",
+        "Tables that records are joined to.",
     ),
     required("map", Shape::Table(MAP), "The rows that each record gives."),
     key(

@@ -29,10 +29,8 @@ impl SpeculativeSplit {
         }
         let (frames, taken) = self.fork.frame(&block.bytes);
         block.bytes.truncate(taken);
-        block.framed = Some(Framed {
-            frames,
-            lines: count_lines(&block.bytes),
-        });
+        let lines = frames.lines.unwrap_or_else(|| count_lines(&block.bytes));
+        block.framed = Some(Framed { frames, lines });
         self.taken = taken as u64;
         Ok(())
     }

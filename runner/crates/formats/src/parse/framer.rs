@@ -65,6 +65,8 @@ pub struct Frames {
     pub context: Option<Context>,
     /// Empty unless the framer had to find the cells too.
     pub separators: Separators,
+    /// The line ends in all the text that was taken, if the framer has counted them.
+    pub lines: Option<u64>,
 }
 
 /// Where the cells of some consecutive records end, so that the parser need not seek that again.

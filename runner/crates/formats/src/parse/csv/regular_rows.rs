@@ -53,6 +53,7 @@ impl<'r> RegularRows<'r> {
             after_return: 0,
             is_regular: true,
             blanks: 0,
+            lines: 0,
         };
         self.separators.masks.clear();
         self.separators
@@ -61,6 +62,9 @@ impl<'r> RegularRows<'r> {
         self.separators.are_cells_plain = true;
         let end = self.note_found(&mut finder, text, frames);
 
+        if start == 0 && end == text.len() {
+            frames.lines = Some(finder.lines);
+        }
         // The parser gets the separators of the longest run of regular rows.
         if end - start > frames.separators.covered.len() {
             self.separators.covered = start..end;
@@ -190,6 +194,8 @@ struct LineEndFinder {
     is_regular: bool,
     /// Not zero once a cell has had a blank.
     blanks: u64,
+    /// The line ends so far, within quotes too.
+    lines: u64,
 }
 
 impl LineEndFinder {
@@ -247,7 +253,9 @@ impl LineEndFinder {
         if syntax == Syntax::Plain {
             self.blanks |= window.at_most(b' ') & !*separators;
         }
-        let mut found = (returns | feeds & !(returns << 1 | self.after_return)) & !scanned.inside;
+        let line_ends = returns | feeds & !(returns << 1 | self.after_return);
+        self.lines += u64::from(line_ends.count_ones());
+        let mut found = line_ends & !scanned.inside;
         if scanned.irregular != 0 {
             found &= isa.low_bits(scanned.irregular.trailing_zeros() as usize);
             self.is_regular = false;

@@ -170,7 +170,10 @@ impl<'b> Sliding<'b> {
     ) -> BindResult {
         if self.rows.is_none_or(|rows| rows > MAX_LIST_ROWS) {
             let help = format!("use moving(.., rows) with at most {MAX_LIST_ROWS} rows");
-            return Err(format!("this would give every row a list of any length\n{help}").into());
+            let length = self
+                .rows
+                .map_or("any length".into(), |rows| format!("{rows} items"));
+            return Err(format!("this would give every row a list of {length}\n{help}").into());
         }
         let value = self.binder.with_concrete_type(value)?;
         let encoded = self.encoded(&[(value, encoding)]);
