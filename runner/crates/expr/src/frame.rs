@@ -6,6 +6,7 @@ use std::ops::Range;
 use bumpalo::Bump;
 use mrrun_core::error::{Error, Result};
 use mrrun_core::headroom::Shortage;
+use mrrun_core::simd::{WINDOW, places_of_true, vectorized};
 use mrrun_core::value::{Column, Gap, Scalar, Value, Values, stored};
 use mrrun_core::work::check_interrupt;
 
@@ -197,7 +198,11 @@ impl<'a> Frame<'a> {
 
     /// The rows that `keep` accepts.
     pub fn filter(&'a self, keep: impl FnMut(usize) -> bool) -> &'a Self {
-        let rows = self.rows_where(keep);
+        self.keep_only(self.rows_where(keep))
+    }
+
+    /// As `select`, for rows that ascend and do not repeat.
+    pub fn keep_only(&'a self, rows: &'a [u32]) -> &'a Self {
         if rows.len() == self.rows {
             self
         } else {
@@ -208,7 +213,12 @@ impl<'a> Frame<'a> {
     /// The rows for which a condition is true.
     pub fn passing(&'a self, condition: Column<'a>) -> &'a Self {
         let truths: &[bool] = condition.slice(self.arena);
-        self.filter(|row| truths[row] & condition.gap(row).is_none())
+        if let Some(gaps) = condition.gaps {
+            return self.filter(|row| truths[row] & gaps[row].is_none());
+        }
+        let rows = self.arena.alloc_slice_fill_copy(self.rows + WINDOW, 0);
+        let count = vectorized!(|isa| places_of_true(isa, truths, rows));
+        self.keep_only(&rows[..count])
     }
 
     pub(super) fn rows_where(&self, mut keep: impl FnMut(usize) -> bool) -> &'a [u32] {

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use mrrun_core::config::{Key, Section, Shape, TEXTS, key, required};
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::simd::{Isa, vectorized};
 use mrrun_core::value::{Column, ColumnBuilder, Gap};
@@ -182,7 +183,7 @@ impl Format for CommandFormat {
         "the line has too few fields when split at tabs".into()
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(self)
     }
 }

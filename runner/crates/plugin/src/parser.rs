@@ -57,19 +57,11 @@ impl Format for PluginFormat {
         }
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, counts: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(PluginParser {
             format: self,
             session: self.binding.session(),
-            counts: None,
-        })
-    }
-
-    fn parser_in_run<'p>(&'p self, counts: &'p PluginCounters) -> Box<dyn Parser + 'p> {
-        Box::new(PluginParser {
-            format: self,
-            session: self.binding.session(),
-            counts: Some(counts),
+            counts,
         })
     }
 }
@@ -77,7 +69,7 @@ impl Format for PluginFormat {
 struct PluginParser<'p> {
     format: &'p PluginFormat,
     session: Session,
-    counts: Option<&'p PluginCounters>,
+    counts: &'p PluginCounters,
 }
 
 impl PluginParser<'_> {
@@ -141,8 +133,7 @@ impl PluginParser<'_> {
 
 impl Parser for PluginParser<'_> {
     fn parse<'a>(&mut self, batch: &Batch<'a>) -> Result<Parsed<'a>> {
-        let unheard = PluginCounters::default();
-        let parsed = self.call(batch, self.counts.unwrap_or(&unheard));
+        let parsed = self.call(batch, self.counts);
         parsed.map_err(|failure| {
             self.format
                 .binding

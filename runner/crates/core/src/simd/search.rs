@@ -25,6 +25,22 @@ pub fn find(isa: impl Isa, text: &[u8], needle: &[u8]) -> Option<usize> {
     None
 }
 
+/// Writes the place of each true flag to the front of `places`, and returns how many there are.
+/// `places` must be a window longer than `flags`.
+#[inline(always)]
+pub fn places_of_true(isa: impl Isa, flags: &[bool], places: &mut [u32]) -> usize {
+    let mut count = 0;
+    for (first, flags) in (0..).step_by(WINDOW).zip(flags.chunks(WINDOW)) {
+        let found = isa.window(bytemuck::cast_slice(flags)).equal(1);
+        let room = places[count..]
+            .first_chunk_mut()
+            .expect("a window is to spare");
+        isa.write_positions(found, first, room);
+        count += found.count_ones() as usize;
+    }
+    count
+}
+
 /// Calls `found` with each piece of `text` between separators. An empty separator never occurs.
 #[inline(always)]
 pub fn for_each_piece<'t>(

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 use jiff::tz::TimeZone;
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::value::{Column, Gap};
 use mrrun_expr::Signature;
@@ -137,8 +138,8 @@ impl Format for BinaryFields {
         self.json.absence()
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
-        self.json.parser()
+    fn parser<'p>(&'p self, counters: &'p PluginCounters) -> Box<dyn Parser + 'p> {
+        self.json.parser(counters)
     }
 
     fn binary(&self) -> Option<Arc<dyn BinaryFormat>> {

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::Encoding;
 use mrrun_core::config::{Diagnostics, Item, Section};
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::{Error, Result};
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
@@ -280,15 +281,17 @@ impl Format for CheckedFormat {
         }))
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
-        let merged = self.merged.parser();
+    fn parser<'p>(&'p self, counters: &'p PluginCounters) -> Box<dyn Parser + 'p> {
+        let merged = self.merged.parser(counters);
         if self.dependence != Dependence::Rejections {
             return merged;
         }
         let members = self.members.iter();
         Box::new(CheckedParser {
             merged,
-            members: members.map(|(it, width)| (it.parser(), *width)).collect(),
+            members: members
+                .map(|(it, width)| (it.parser(counters), *width))
+                .collect(),
         })
     }
 }

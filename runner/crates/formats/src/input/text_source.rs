@@ -63,7 +63,7 @@ impl TextSource {
         let blocks = blocks.for_threads(scan.pool.threads());
         let absence = self.format.absence();
         target.read(&|consumer| {
-            let mut parser = self.format.parser_in_run(scan.counters);
+            let mut parser = self.format.parser(scan.counters);
             let mut walker = RecordWalker::new(&blocks, &settings);
             let copies = scan.headroom.reservation("parsing the record", USUAL_BYTES);
             while let Some(block) = walker.next_block()? {

@@ -1,6 +1,7 @@
 //! Fields by position, between a delimiter or runs of blanks.
 
 use mrrun_core::config::{Key, Section, Shape, key, required};
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::simd::{Isa, WINDOW, Window, for_each_piece, for_each_word, vectorized};
 use mrrun_core::value::{Column, Values};
@@ -141,7 +142,7 @@ impl Format for Delimited {
             .is_some_and(|delimiter| delimiter.contains(['\0', '\x1a']))
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(Splitter {
             format: self,
             tables: TableFinder::default(),

@@ -1,6 +1,7 @@
 //! Fields by character position.
 
 use mrrun_core::config::{Key, Section, Shape, required};
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
@@ -66,7 +67,7 @@ impl Format for Fixed {
         "the record is too short to have this field".into()
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(self)
     }
 }

@@ -1,5 +1,6 @@
 //! The record as it is.
 
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::value::Column;
 use mrrun_expr::Signature;
@@ -29,7 +30,7 @@ impl Format for Lines {
         bare_text()
     }
 
-    fn parser(&self) -> Box<dyn Parser> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(Lines)
     }
 }

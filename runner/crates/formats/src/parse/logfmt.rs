@@ -1,5 +1,6 @@
 //! `key=value` pairs, with quotes around values that need them.
 
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::simd::vectorized;
 use mrrun_expr::Signature;
@@ -40,7 +41,7 @@ impl Format for Logfmt {
         "the record has no such key; list it in parser.optional to read it as null".into()
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(self)
     }
 }

@@ -174,13 +174,8 @@ pub trait Format: Send + Sync {
         None
     }
 
-    /// A parser for one thread.
-    fn parser(&self) -> Box<dyn Parser + '_>;
-
-    /// As `parser`, for a format that adds to the run's counters.
-    fn parser_in_run<'p>(&'p self, _counts: &'p PluginCounters) -> Box<dyn Parser + 'p> {
-        self.parser()
-    }
+    /// A parser for one thread. A plugin's adds to `counters`.
+    fn parser<'p>(&'p self, counters: &'p PluginCounters) -> Box<dyn Parser + 'p>;
 }
 
 pub trait Parser {

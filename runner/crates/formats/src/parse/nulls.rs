@@ -141,16 +141,9 @@ impl Format for WithNulls {
         self.format.binary()
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, counts: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(NullParser {
-            parser: self.format.parser(),
-            nulls: &self.nulls,
-        })
-    }
-
-    fn parser_in_run<'p>(&'p self, counts: &'p PluginCounters) -> Box<dyn Parser + 'p> {
-        Box::new(NullParser {
-            parser: self.format.parser_in_run(counts),
+            parser: self.format.parser(counts),
             nulls: &self.nulls,
         })
     }

@@ -265,11 +265,7 @@ impl Combiner {
         let groups = encode_slots(&exchange.group, frame)?;
         let words = self.record_arena.words();
         let rows = table.contenders(words, groups, scores(slot, frame)?, frame.arena);
-        Ok(if rows.len() < frame.rows {
-            frame.select(rows)
-        } else {
-            frame
-        })
+        Ok(frame.keep_only(rows))
     }
 
     /// As `add`, for a stream of summaries.

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use mrrun_core::error::Result;
-use mrrun_core::simd::{Bits, Isa, WINDOW, prefetch, vectorized};
+use mrrun_core::simd::{Bits, Isa, WINDOW, places_of_true, prefetch, vectorized};
 
 use super::Pages;
 use super::hashing::{KeyHasher, LoadedKeys, PASS_KEYS, has_key, with_words};
@@ -332,18 +332,10 @@ fn missed<'r, I: Isa>(
     payloads: &[u32],
     rows: &'r mut [u32; PASS_KEYS + WINDOW],
 ) -> impl Iterator<Item = usize> + use<'r, I> {
-    let mut count = 0;
-    for (first, payloads) in (0..).step_by(WINDOW).zip(payloads.chunks(WINDOW)) {
-        let mut flags = [0; WINDOW];
-        for (flag, &payload) in flags.iter_mut().zip(payloads) {
-            *flag = u8::from(payload == 0);
-        }
-        let missed = isa.window(&flags).equal(1);
-        let room = rows[count..]
-            .first_chunk_mut()
-            .expect("a window is to spare");
-        isa.write_positions(missed, first, room);
-        count += missed.count_ones() as usize;
+    let mut flags = [false; PASS_KEYS];
+    for (flag, &payload) in flags.iter_mut().zip(payloads) {
+        *flag = payload == 0;
     }
+    let count = places_of_true(isa, &flags, rows);
     rows[..count].iter().map(|&row| row as usize)
 }

@@ -9,6 +9,7 @@ mod times;
 use bumpalo::Bump;
 use jiff::tz::TimeZone;
 use mrrun_core::config::{Key, Section, Shape, key};
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::simd::vectorized;
 use mrrun_core::value::Type;
@@ -179,7 +180,7 @@ impl Format for AccessLog {
         }
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(self)
     }
 }

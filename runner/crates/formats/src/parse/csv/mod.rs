@@ -14,6 +14,7 @@ mod verdict;
 use std::any::Any;
 
 use mrrun_core::config::{Key, Section, Shape, key};
+use mrrun_core::counters::PluginCounters;
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
 
@@ -283,7 +284,7 @@ impl Format for Csv {
         layout.map_or(&[], |layout| layout.landmarks.header())
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(cells::Cells::new(self.nulls.clone()))
     }
 }

@@ -13,6 +13,7 @@ mod tokens;
 
 use encoding_rs::Encoding;
 use mrrun_core::config::{Key, Section, Shape, required};
+use mrrun_core::counters::PluginCounters;
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
 
@@ -211,7 +212,7 @@ impl Format for Markup {
         }
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(self)
     }
 }

@@ -3,6 +3,7 @@
 mod grok;
 
 use mrrun_core::config::{Key, Section, Shape, key, required};
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::simd::vectorized;
 use mrrun_expr::Signature;
@@ -105,7 +106,7 @@ impl Format for RegexFormat {
         bare_text().or_null()
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         let regex = self
             .regex
             .clone()

@@ -3,6 +3,7 @@
 mod framing;
 mod line;
 
+use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
 use mrrun_core::simd::{same_bytes, vectorized};
 use mrrun_expr::Signature;
@@ -45,7 +46,7 @@ impl Format for W3c {
         Some(Box::new(DirectiveFramer::new(&self.columns)))
     }
 
-    fn parser(&self) -> Box<dyn Parser + '_> {
+    fn parser<'p>(&'p self, _: &'p PluginCounters) -> Box<dyn Parser + 'p> {
         Box::new(self)
     }
 }
