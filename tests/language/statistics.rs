@@ -83,6 +83,19 @@ fn large_groups_of_mixed_scales_agree_with_a_sort() {
 }
 
 #[test]
+fn a_large_group_that_64_bits_do_not_hold_has_its_median_in_any_memory() {
+    let mut random = fastrand::Rng::with_seed(18);
+    let mut values: Vec<i128> = (0..20_001)
+        .map(|_| random.i128(..) >> random.u8(30..127))
+        .collect();
+    let input: String = values.iter().map(|value| format!("k|{value}|\n")).collect();
+    values.sort_unstable();
+    let expected = format!("k\t{}\t{}\n", values[10_000], values[18_000]);
+    let job = by_key("['median(x)', 'percentile(x, 0.9)']");
+    assert_eq!(run(&job, &input).text(), expected);
+}
+
+#[test]
 fn picks_tell_apart_what_a_float_or_a_prefix_cannot() {
     let input = "\
         a|9007199254740993|same start, b\na|9007199254740992.50|same start, a\n\

@@ -10,8 +10,10 @@ use super::summary::numbers::{self, WIDE};
 use super::{FoldMemory, Record, WORD_BYTES};
 use crate::runs::{Merger, RunBuilder, limit_fan_in};
 
-/// What a word takes at worst: itself in a vector that has just doubled, and its `Decimal`.
-const BYTES_PER_WORD: usize = 2 * WORD_BYTES + size_of::<Decimal>();
+/// Numbers that have no common scale in 64 bits go to the sorter in this many portions.
+const PORTIONS: usize = 8;
+/// What a word takes at worst: itself in a vector that has just doubled, and its part of a portion.
+const BYTES_PER_WORD: usize = 2 * WORD_BYTES + size_of::<Decimal>() / PORTIONS;
 /// The sort is given about this many words of records at a time.
 const SORT_BATCH_WORDS: usize = 4096;
 
@@ -110,8 +112,9 @@ impl<'p> Percentile<'p> {
                     scale,
                 }))
             }
+            None if !self.can_unpack_all() => return self.take_sorted(),
             None => {
-                let mut numbers = self.unpacked();
+                let mut numbers = at_one_scale(numbers::unpack(&self.words), self.words.len());
                 let place = Place::new(self.fraction, numbers.len() as u64);
                 place.between(place.select(&mut numbers))
             }
@@ -122,6 +125,9 @@ impl<'p> Percentile<'p> {
 
     /// Turns the words into units of 64 bits at one scale, if all fit.
     fn align_in_place(&mut self) -> Option<u8> {
+        if self.words.is_empty() {
+            return None;
+        }
         let mut least_byte = u8::MAX;
         let mut largest_byte = 0;
         let mut magnitudes = 0;
@@ -142,40 +148,32 @@ impl<'p> Percentile<'p> {
         Some(largest_byte - 1)
     }
 
-    /// At one scale as far as they can be, because that is fastest to compare.
-    fn unpacked(&self) -> Vec<Decimal> {
-        let mut numbers = Vec::with_capacity(self.words.len());
-        numbers.extend(numbers::unpack(&self.words));
-        let scale = numbers.iter().map(|number| number.scale).max().unwrap_or(0);
-        for number in &mut numbers {
-            *number = number.with_scale(scale).unwrap_or(*number);
-        }
-        numbers
+    fn can_unpack_all(&self) -> bool {
+        self.words.len() * (BYTES_PER_WORD + size_of::<Decimal>()) <= self.memory.number_bytes
     }
 
     #[cold]
     fn move_to_sorter(&mut self) -> Result<()> {
-        let mut numbers = self.unpacked();
-        numbers.sort_unstable();
-        self.words.clear();
-        self.sorted_count += numbers.len() as u64;
-
+        let scale = self.align_in_place();
         let memory = self.memory;
         let new_sorter = || RunBuilder::new(memory.pool, memory.spills, memory.sort_bytes());
         let sorter = self.sorter.get_or_insert_with(new_sorter);
-        let mut records = Vec::new();
-        for equals in numbers.chunk_by(Decimal::eq) {
-            let record = Record {
-                key: &ordered_number(equals[0]),
-                payload: &(equals.len() as u64).to_le_bytes(),
-            };
-            record.push_to(&mut records);
-            if records.len() >= SORT_BATCH_WORDS {
-                sorter.add(&records)?;
-                records.clear();
+        if let Some(scale) = scale {
+            let units: &mut [i64] = bytemuck::cast_slice_mut(&mut self.words);
+            self.sorted_count += add_counted(sorter, units, |units| Decimal {
+                units: units.into(),
+                scale,
+            })?;
+        } else {
+            let portion = self.words.len().div_ceil(PORTIONS);
+            let mut rest = numbers::unpack(&self.words);
+            for _ in 0..PORTIONS {
+                let mut numbers = at_one_scale(&mut rest, portion);
+                self.sorted_count += add_counted(sorter, &mut numbers, |number| number)?;
             }
         }
-        sorter.add(&records)
+        self.words.clear();
+        Ok(())
     }
 
     fn take_sorted(&mut self) -> Result<Option<Decimal>> {
@@ -199,4 +197,38 @@ impl<'p> Percentile<'p> {
         })?;
         Ok(place.between(neighbours))
     }
+}
+
+/// Up to `most` numbers, at one scale as far as they can be, because that is fastest to compare.
+fn at_one_scale(source: impl Iterator<Item = Decimal>, most: usize) -> Vec<Decimal> {
+    let mut numbers = Vec::with_capacity(most);
+    numbers.extend(source.take(most));
+    let scale = numbers.iter().map(|number| number.scale).max().unwrap_or(0);
+    for number in &mut numbers {
+        *number = number.with_scale(scale).unwrap_or(*number);
+    }
+    numbers
+}
+
+/// Gives the sorter a record for each different value, and returns how many values there were.
+fn add_counted<T: Ord + Copy>(
+    sorter: &mut RunBuilder,
+    values: &mut [T],
+    to_number: impl Fn(T) -> Decimal,
+) -> Result<u64> {
+    values.sort_unstable();
+    let mut records = Vec::new();
+    for equals in values.chunk_by(T::eq) {
+        let record = Record {
+            key: &ordered_number(to_number(equals[0])),
+            payload: &(equals.len() as u64).to_le_bytes(),
+        };
+        record.push_to(&mut records);
+        if records.len() >= SORT_BATCH_WORDS {
+            sorter.add(&records)?;
+            records.clear();
+        }
+    }
+    sorter.add(&records)?;
+    Ok(values.len() as u64)
 }
