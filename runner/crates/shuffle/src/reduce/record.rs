@@ -13,6 +13,8 @@ pub const WORD_BYTES: usize = size_of::<u64>();
 /// The header's bit for a record that readers pass over.
 const DISCARDED: u64 = 1 << 63;
 const MIN_KEY_WORDS: usize = 2;
+/// More than most batches append.
+const BATCH_WORDS: usize = 16 << 10;
 /// About how far apart a large arena's samples are.
 const SAMPLE_WORDS: usize = 4096;
 
@@ -165,6 +167,7 @@ impl RecordArena {
 
     pub fn new(capacity_words: usize, expected_words: usize) -> Result<Self> {
         let mut pages = Pages::new(capacity_words + 1, expected_words)?;
+        pages.prepare(1);
         // No key has this length, so a look at offset 0 finds nothing.
         pages[0] = u64::MAX;
         Ok(Self {
@@ -215,6 +218,7 @@ impl RecordArena {
 
     #[inline]
     pub fn appender(&mut self) -> Appender<'_> {
+        self.pages.prepare(self.usage.used + BATCH_WORDS);
         Appender {
             words: &mut self.pages,
             usage: &mut self.usage,
