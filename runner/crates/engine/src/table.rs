@@ -102,7 +102,7 @@ struct RepeatedKey {
 }
 
 pub enum LoadedTable {
-    Memory(LookupTable),
+    Memory(Box<LookupTable>),
     Disk(DiskTable),
 }
 
@@ -151,7 +151,7 @@ impl<'t> TableSink<'t> {
             ..
         } = self.loader.into_consumer();
         let table = match store {
-            Store::Memory(builder) => LoadedTable::Memory(builder.finish()?),
+            Store::Memory(builder) => LoadedTable::Memory(Box::new(builder.finish()?)),
             Store::Disk(writer) => {
                 let mut runs = self.runs.into_inner();
                 runs.extend(writer.finish()?);

@@ -56,7 +56,7 @@ impl Tables {
             match sink.into_table(id)? {
                 LoadedTable::Memory(table) => {
                     tables.memory_bytes += table.bytes();
-                    environment.tables.push(Box::new(table));
+                    environment.tables.push(table);
                 }
                 LoadedTable::Disk(table) => {
                     tables.on_disk.tables.push(table);
