@@ -1,38 +1,41 @@
-//! Finds the place of a key among sorted bounds, by comparing words.
+//! Finds the place of a key among sorted bounds, by comparing single words.
 
 use std::borrow::Cow;
 
-use mrrun_core::simd::{is_less_from, sixteen_from, starts_with};
+use mrrun_core::simd::{Isa, Portable, is_less_from, starts_with};
+
+use super::packing::Packing;
 
 /// Up to this many bounds are compared whole.
 const FEW: usize = 2;
-/// One less than fit, so that the sign of two heads' difference tells their order.
-const HEAD_BYTES: usize = 15;
+/// A longer shared start is compared by itself, so that the packing sees what comes after it.
+const SHORT_START_BYTES: usize = 8;
 /// Bounds the recursion.
 const MAX_LEVELS: usize = 64;
 /// How many keys are searched for at once.
-pub const SEARCHED_KEYS: usize = 16;
+pub const SEARCHED_KEYS: usize = 32;
 
-/// A search tree. Each level passes over the bytes that its bounds share, and compares the next
-/// few.
+/// A search tree. Each level passes over the bytes that its bounds share, and packs the next bits
+/// in which they differ into a word: their head.
 pub struct BoundSearch<'b> {
     bounds: &'b [Cow<'b, [u8]>],
     /// How many bounds come before these.
     before: usize,
-    /// All the bounds start with this.
-    shared: &'b [u8],
-    /// How much of `shared` the level above has checked.
+    /// The levels above have compared this many bytes.
     checked: usize,
-    /// Empty if the bounds are to be compared whole.
-    heads: Vec<i128>,
-    /// For the first of each span of equal heads, the level that tells them apart.
+    /// All the bounds go on with this.
+    shared: &'b [u8],
+    packing: Packing,
+    /// One for each bound, then `reach` of a number above all heads.
+    heads: Vec<u64>,
+    /// For each value of a head's top bits, how many heads have a lower one.
+    jumps: Vec<u32>,
+    /// Leaves those top bits of a head.
+    jump_shift: u32,
+    /// More than the most heads that share their top bits.
+    reach: usize,
+    /// For the first of each span of more than `FEW` equal heads, the level that tells them apart.
     ties: Vec<Option<Box<Self>>>,
-}
-
-/// The bytes from `depth` on, filled up with zeros, as a number that orders as they do.
-#[inline(always)]
-fn head(key: &[u8], depth: usize) -> i128 {
-    (sixteen_from(key, depth) >> 8) as i128
 }
 
 impl<'b> BoundSearch<'b> {
@@ -41,112 +44,137 @@ impl<'b> BoundSearch<'b> {
         Self::level(bounds, 0, 0, MAX_LEVELS)
     }
 
-    /// The bounds, filled up with zeros, agree up to `checked`.
+    /// The bounds agree up to `checked`.
     fn level(bounds: &'b [Cow<'b, [u8]>], before: usize, checked: usize, levels: usize) -> Self {
-        let mut level = Self {
+        let shared = long_shared_start(bounds, checked);
+        let rests = bounds.iter().map(|bound| &bound[checked + shared.len()..]);
+        let packing = Packing::new(rests.clone());
+        let mut heads: Vec<u64> = rests.map(|rest| packing.pack(Portable, rest).0).collect();
+
+        let mut ties = Vec::with_capacity(heads.len());
+        for tied in heads.chunk_by(u64::eq) {
+            let start = ties.len();
+            let end = start + tied.len();
+            // Bounds that differ only in zeros at their ends cannot be told apart.
+            if (FEW + 1..heads.len()).contains(&tied.len()) && levels > 0 {
+                let checked = checked + shared.len();
+                let level = Self::level(&bounds[start..end], before + start, checked, levels - 1);
+                ties.push(Some(Box::new(level)));
+            }
+            ties.resize_with(end, || None);
+        }
+
+        let jump_bits = packing
+            .bits()
+            .min(usize::BITS - heads.len().leading_zeros());
+        let jump_shift = packing.bits() - jump_bits;
+        let heads_below = |top: u64| heads.partition_point(|head| head >> jump_shift < top) as u32;
+        let jumps: Vec<u32> = (0..=1 << jump_bits).map(heads_below).collect();
+        let crowds = jumps.windows(2).map(|pair| pair[1] - pair[0]);
+        let reach = crowds.max().unwrap_or(0) as usize + 1;
+        heads.resize(heads.len() + reach, Packing::ABOVE_ALL);
+        Self {
             bounds,
             before,
-            shared: &[],
             checked,
-            heads: Vec::new(),
-            ties: Vec::new(),
-        };
-        if bounds.len() <= FEW || bounds[0].len() < checked || levels == 0 {
-            return level;
+            shared,
+            packing,
+            heads,
+            jumps,
+            jump_shift,
+            reach,
+            ties,
         }
-        let first = &bounds[0];
-        let last = &bounds[bounds.len() - 1];
-        let depth = first
-            .iter()
-            .zip(&**last)
-            .take_while(|(a, b)| a == b)
-            .count();
-        level.shared = &first[..depth];
-        for tied in bounds.chunk_by(|a, b| head(a, depth) == head(b, depth)) {
-            let next_level = Self::level(
-                tied,
-                before + level.heads.len(),
-                depth + HEAD_BYTES,
-                levels - 1,
-            );
-            level.ties.push(Some(Box::new(next_level)));
-            level
-                .heads
-                .extend(tied.iter().map(|bound| head(bound, depth)));
-            level.ties.resize_with(level.heads.len(), || None);
-        }
-        level
     }
 
     /// For each key, how many bounds are less than it or equal to it.
     #[inline(always)]
-    pub fn places(&self, keys: &[&[u8]; SEARCHED_KEYS]) -> [usize; SEARCHED_KEYS] {
+    pub fn places(&self, isa: impl Isa, keys: &[&[u8]; SEARCHED_KEYS]) -> [usize; SEARCHED_KEYS] {
         let mut heads = [0; SEARCHED_KEYS];
-        heads
-            .iter_mut()
-            .zip(keys)
-            .for_each(|(word, key)| *word = head(key, self.shared.len()));
+        let mut are_usual = [false; SEARCHED_KEYS];
+        let mut places = [0; SEARCHED_KEYS];
+        for (row, key) in keys.iter().enumerate() {
+            (heads[row], are_usual[row]) = self.head(isa, key);
+            places[row] = self.jumps[(heads[row] >> self.jump_shift) as usize] as usize;
+        }
         // Hot loop: the searches go in step and without branches, so none waits for its own loads.
-        let mut below = [0; SEARCHED_KEYS];
-        let mut size = self.heads.len();
+        let mut size = self.reach;
         while size > 1 {
             let half = size / 2;
             let upper = &self.heads[half - 1..];
-            for (below, &head) in below.iter_mut().zip(&heads) {
-                // A comparison of 128 bits would become a branch.
-                let is_less = upper[*below].wrapping_sub(head) >> (i128::BITS - 1);
+            for (below, &head) in places.iter_mut().zip(&heads) {
+                // The sign of the difference, as a comparison may become a branch.
+                let is_less = (upper[*below] as i64).wrapping_sub(head as i64) >> (i64::BITS - 1);
                 *below += half & is_less as usize;
             }
             size -= half;
         }
-        for ((below, head), key) in below.iter_mut().zip(heads).zip(keys) {
-            *below = match self.heads.get(*below) {
-                Some(&bound) if self.is_within(key) => {
-                    self.place_near(key, head, *below + usize::from(bound < head))
-                }
-                _ => self.place_by_whole_keys(key),
-            };
+        for (row, place) in places.iter_mut().enumerate() {
+            if !are_usual[row] {
+                *place = self.place_by_whole_keys(keys[row]);
+            } else if self.heads[*place] == heads[row] {
+                *place = self.place_among_ties(isa, keys[row], *place);
+            }
         }
-        below
+        places
     }
 
-    fn place(&self, key: &[u8]) -> usize {
-        if self.heads.is_empty() || !self.is_within(key) {
-            return self.place_by_whole_keys(key);
-        }
-        let head = head(key, self.shared.len());
-        self.place_near(key, head, self.heads.partition_point(|&bound| bound < head))
-    }
-
-    /// `below` is how many heads are less than the key's.
+    /// The key's head, and whether that may be compared with those of the bounds.
     #[inline(always)]
-    fn place_near(&self, key: &[u8], head: i128, below: usize) -> usize {
-        if self.heads.get(below) != Some(&head) {
-            return self.before + below;
+    fn head(&self, isa: impl Isa, key: &[u8]) -> (u64, bool) {
+        let after = |length: usize| &key[length.min(key.len())..];
+        let is_within = self.shared.is_empty() || starts_with(after(self.checked), self.shared);
+        let rest = after(self.checked + self.shared.len());
+        let (head, is_usual) = self.packing.pack(isa, rest);
+        (head, is_within & is_usual)
+    }
+
+    /// `first` is the first bound that has the key's head.
+    #[inline(always)]
+    fn place_among_ties(&self, isa: impl Isa, key: &[u8], mut first: usize) -> usize {
+        let mut level = self;
+        while let Some(next) = &level.ties[first] {
+            level = next;
+            let (head, is_usual) = level.head(isa, key);
+            if !is_usual {
+                return level.place_by_whole_keys(key);
+            }
+            first = level.heads.partition_point(|&bound| bound < head);
+            if level.heads[first] != head {
+                return level.before + first;
+            }
         }
-        self.ties[below]
-            .as_ref()
-            .expect("it is the first with this head")
-            .place(key)
+        if level.heads.get(first + FEW) == Some(&level.heads[first]) {
+            return level.place_by_whole_keys(key);
+        }
+        let tied = level.bounds[first..].iter().take(FEW);
+        let passed = tied.take_while(|bound| !is_less_from(key, bound, level.checked));
+        level.before + first + passed.count()
     }
 
     fn place_by_whole_keys(&self, key: &[u8]) -> usize {
-        self.before
-            + self
-                .bounds
-                .partition_point(|bound| !is_less_from(key, bound, 0))
+        let is_passed = |bound: &Cow<[u8]>| !is_less_from(key, bound, self.checked);
+        self.before + self.bounds.partition_point(is_passed)
     }
+}
 
-    #[inline(always)]
-    fn is_within(&self, key: &[u8]) -> bool {
-        self.shared.len() <= self.checked
-            || (key.len() > self.checked
-                && starts_with(&key[self.checked..], &self.shared[self.checked..]))
+/// What all the bounds have from `depth` on, unless that is short.
+fn long_shared_start<'b>(bounds: &'b [Cow<'b, [u8]>], depth: usize) -> &'b [u8] {
+    let [first, .., last] = bounds else {
+        return &[];
+    };
+    let pairs = first[depth..].iter().zip(&last[depth..]);
+    let length = pairs.take_while(|(a, b)| a == b).count();
+    if length <= SHORT_START_BYTES {
+        return &[];
     }
+    &first[depth..depth + length]
 }
 
 #[cfg(test)]
 mod tests {
+    use mrrun_core::simd::vectorized;
+
     use super::*;
 
     #[test]
@@ -154,15 +182,16 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(8);
         for _ in 0..300 {
             let stems: Vec<Vec<u8>> = (0..3)
-                .map(|_| vec![random.u8(..2); random.usize(..30)])
+                .map(|_| vec![random.u8(..2); random.usize(..90)])
                 .collect();
-            let count = random.usize(..80);
-            let longest = random.usize(1..20);
+            let count = random.usize(..200);
+            let longest = random.usize(1..60);
+            let spread = random.u8(1..128);
             let mut key = || {
                 let mut key = random.choice(&stems).unwrap().clone();
                 key.extend(
                     (0..random.usize(..longest))
-                        .map(|_| random.u8(..3) * random.u8(..2))
+                        .map(|_| random.u8(..3) * random.u8(..2) * spread)
                         .collect::<Vec<_>>(),
                 );
                 key
@@ -178,7 +207,7 @@ mod tests {
                 .chain(bounds.iter().map(|bound| bound.to_vec()))
             {
                 assert_eq!(
-                    search.places(&[&key[..]; SEARCHED_KEYS])[3],
+                    vectorized!(|isa| search.places(isa, &[&key[..]; SEARCHED_KEYS])[3]),
                     bounds.iter().filter(|bound| ***bound <= *key).count()
                 );
             }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use mrrun_core::error::Result;
-use mrrun_core::simd::prefetch;
+use mrrun_core::simd::{prefetch, vectorized};
 
 use super::bounds::{BoundSearch, SEARCHED_KEYS};
 use super::ranges::KeyPartitions;
@@ -47,7 +47,8 @@ impl<'r> Partitioned<'r> {
                 *key = Record::key_at(words, offset);
                 place[1] = offset as u32;
             }
-            for (place, bucket) in places.iter_mut().zip(search.places(&keys)) {
+            let buckets = vectorized!(|isa| search.places(isa, &keys));
+            for (place, bucket) in places.iter_mut().zip(buckets) {
                 place[0] = bucket as u32;
             }
         }

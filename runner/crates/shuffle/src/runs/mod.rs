@@ -9,6 +9,7 @@ mod disk_run;
 mod fan_in;
 mod merge;
 mod ordinal;
+mod packing;
 mod ranges;
 mod run;
 mod run_builder;
