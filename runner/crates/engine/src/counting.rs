@@ -10,7 +10,7 @@ use mrrun_expr::{Frame, NodeId};
 use mrrun_shuffle::Sums;
 use mrrun_storage::report::RecordCounts;
 
-/// So many counters with `by` sum in a group table, which is fast but takes 40 KiB or more.
+/// So many counters with `by` sum in a group table, which is fast but takes 160 KiB or more.
 const MAX_TABLES: usize = 8;
 /// What one value of `by` takes in a set and in the report, besides its name.
 const VALUE_BYTES: usize = 400;

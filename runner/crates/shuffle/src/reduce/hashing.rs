@@ -88,10 +88,9 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
         let hashes = &mut self.hashes[..keys.len()];
         let sums = &mut self.sums[..keys.len()];
         for (row, &key) in keys.iter().enumerate() {
-            let start = isa.padded(key);
-            starts[row] = start;
+            starts[row] = isa.padded(key);
             lengths[row] = key.len() as u32;
-            sums[row] = if WORDS > 2 { hasher.sum(start) } else { 0 };
+            sums[row] = 0;
         }
         // A vector takes several narrow keys at once, but only if it is a word at a time.
         if WORDS == 2 {
@@ -99,6 +98,10 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
                 for (sum, start) in sums.iter_mut().zip(&*starts) {
                     *sum = sum.wrapping_add(hasher.term(word, start[word]));
                 }
+            }
+        } else {
+            for (sum, start) in sums.iter_mut().zip(&*starts) {
+                *sum = hasher.sum(*start);
             }
         }
         let mut longest = 0;

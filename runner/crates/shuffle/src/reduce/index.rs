@@ -18,8 +18,6 @@ const SHORTCUT_BITS: u32 = 15;
 /// Tables of up to this many bits are kept sparse, so that nearly every key is in its own line.
 const SPARSE_BITS: u32 = 15;
 
-/// How much of a payload is prefetched when its size is not known.
-const ASSUMED_PAYLOAD_BYTES: usize = 16;
 const LINE_SLOTS: usize = 8;
 const LINE_BYTES: usize = size_of::<Line>();
 const LINE_WORDS: usize = LINE_BYTES / WORD_BYTES;
@@ -129,6 +127,9 @@ impl KeyIndex {
         let records_before = appender.records();
         with_words!(keys, WORDS => self.insert_all::<WORDS>(appender, keys, payload_bytes, payloads));
         self.keys += appender.records() - records_before;
+        if self.keys >= CACHED_KEYS {
+            self.shortcuts = Vec::new();
+        }
         Ok(())
     }
 
@@ -169,20 +170,27 @@ impl KeyIndex {
         }
     }
 
-    /// As `find_or_insert`, with 0 for a key that is not there.
-    pub fn find(&self, words: &[u64], keys: &[&[u8]], payloads: &mut [u32]) {
-        with_words!(keys, WORDS => self.find_all::<WORDS>(words, keys, payloads));
+    /// As `find_or_insert`, with 0 for a key that is not there. It prefetches `payload_bytes` of
+    /// each payload.
+    pub fn find(&self, words: &[u64], keys: &[&[u8]], payload_bytes: usize, payloads: &mut [u32]) {
+        with_words!(keys, WORDS => self.find_all::<WORDS>(words, keys, payload_bytes, payloads));
     }
 
     #[inline(never)]
-    fn find_all<const WORDS: usize>(&self, words: &[u64], keys: &[&[u8]], payloads: &mut [u32]) {
+    fn find_all<const WORDS: usize>(
+        &self,
+        words: &[u64],
+        keys: &[&[u8]],
+        payload_bytes: usize,
+        payloads: &mut [u32],
+    ) {
         let mut loaded = LoadedKeys::<WORDS>::new();
         let mut rows = [0; _];
         let lines = bytemuck::cast_slice(&self.lines);
         let shift = u32::BITS - self.bits;
         for (keys, payloads) in keys.chunks(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
             loaded.load(&self.hasher, keys);
-            self.find_near(&loaded, words, ASSUMED_PAYLOAD_BYTES, payloads);
+            self.find_near(&loaded, words, payload_bytes, payloads);
             vectorized!(|isa| for row in missed(isa, payloads, &mut rows) {
                 let found = probe(isa, lines, shift, words, loaded.hashes[row], keys[row]);
                 payloads[row] = found.map_or(0, |offset| payload_start(offset, keys[row].len()));
@@ -212,7 +220,7 @@ impl KeyIndex {
         vectorized!(|isa| compare_keys(isa, keys, words, payloads));
     }
 
-    /// As `find_hashes`, and prefetches what it and the comparison will read.
+    /// As `find_hashes`, once the lines are on their way into the cache.
     fn find_uncached<const NEAR: usize>(
         &self,
         hashes: &[u32],
@@ -229,18 +237,11 @@ impl KeyIndex {
             }
         }
         let last_word = payload_distance(key_bytes) + payload_bytes.div_ceil(WORD_BYTES) - 1;
-        vectorized!(
-            |isa| self.find_hashes::<NEAR>(isa, hashes, records, move |record| {
-                prefetch(words, record);
-                prefetch(words, record + last_word);
-                if last_word > LINE_WORDS {
-                    prefetch(words, record + LINE_WORDS);
-                }
-            })
-        );
+        vectorized!(|isa| self.find_hashes::<NEAR>(isa, hashes, words, last_word, records));
     }
 
-    /// Notes for each hash a record that has it in one of `NEAR` lines, or else offset 0.
+    /// Notes for each hash a record that has it in one of `NEAR` lines, or else offset 0, and
+    /// prefetches that record up to its `last_word`.
     ///
     /// Hot loop: whether a key is found cannot be predicted, so it does not branch on that. The `%`
     /// is there to spare a bounds check.
@@ -249,8 +250,9 @@ impl KeyIndex {
         &self,
         isa: impl Isa,
         hashes: &[u32],
+        words: &[u64],
+        last_word: usize,
         records: &mut [u32],
-        found: impl Fn(usize),
     ) {
         let lines: &[Line] = bytemuck::cast_slice(&self.lines);
         let shift = u32::BITS - self.bits;
@@ -267,7 +269,12 @@ impl KeyIndex {
             }
             let may_go_on = lines[(home + NEAR - 1) & last][0][LINE_SLOTS - 1] != 0;
             prefetch(lines, home + NEAR * usize::from(may_go_on));
-            found(record as usize);
+            let start = record as usize;
+            prefetch(words, start);
+            prefetch(words, start + last_word);
+            if last_word > LINE_WORDS {
+                prefetch(words, start + LINE_WORDS);
+            }
             *noted = record;
         }
     }

@@ -12,6 +12,9 @@ use super::match_lists::{LIST_HEAD_BYTES, MatchLists, MatchLog};
 use super::record::payload_distance;
 use super::{Record, RecordArena, Slot, WORD_BYTES, encoded_length};
 
+/// Of a longer row, a job may well read only a part.
+const MAX_PREFETCHED_BYTES: usize = 96;
+
 /// What a key that several rows have stands for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Matching {
@@ -238,6 +241,13 @@ impl LookupTable {
         }
     }
 
+    /// About the mean, if keys are short. The table has a record.
+    fn usual_payload_bytes(&self) -> usize {
+        let record_words = self.record_arena.words().len() / self.record_arena.records();
+        let payload_words = record_words.saturating_sub(payload_distance(0));
+        (WORD_BYTES * payload_words).min(MAX_PREFETCHED_BYTES)
+    }
+
     /// What the record at this offset stands for.
     #[inline(always)]
     fn value_at(&self, record: usize) -> &[u8] {
@@ -257,7 +267,12 @@ impl Table for LookupTable {
         let offsets = arena.alloc_slice_fill_copy(keys.len(), 0);
         match &self.finder {
             Finder::Equal(index) => {
-                index.find(self.record_arena.words(), keys, offsets);
+                index.find(
+                    self.record_arena.words(),
+                    keys,
+                    self.usual_payload_bytes(),
+                    offsets,
+                );
                 for (offset, key) in offsets.iter_mut().zip(keys) {
                     *offset = offset.saturating_sub(payload_distance(key.len()) as u32);
                 }

@@ -130,7 +130,7 @@ impl TopKTable {
         arena: &'a Bump,
     ) -> &'a [u32] {
         let rows = arena.alloc_slice_fill_copy(groups.len(), 0);
-        self.index.find(words, groups, rows);
+        self.index.find(words, groups, STATE_BYTES, rows);
         let mut count = 0;
         for (row, &score) in scores.iter().enumerate() {
             let state = rows[row] as usize;
