@@ -32,10 +32,18 @@ pub trait Isa: Copy {
         shifts.iter().fold(mask, |mask, shift| mask ^ mask << shift)
     }
 
-    /// Writes `base` plus the position of each set bit to the front of `out`.
-    /// The rest of `out` may be overwritten with anything.
+    /// Writes `base` plus the position of each set bit to the front of `out`, and returns how many
+    /// there are. `out` must have a window's room, all of which may be overwritten.
     #[inline(always)]
-    fn write_positions(self, mut mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+    fn write_positions(self, mask: u64, base: usize, out: &mut [u32]) -> usize {
+        let room = out.first_chunk_mut().expect("there is a window's room");
+        self.fill_positions(mask, base as u32, room);
+        mask.count_ones() as usize
+    }
+
+    /// The part of `write_positions` that depends on the instructions.
+    #[inline(always)]
+    fn fill_positions(self, mut mask: u64, base: u32, out: &mut [u32; WINDOW]) {
         // Writing four at a time, needed or not, keeps this loop's count predictable.
         for four in out.as_chunks_mut::<4>().0 {
             for position in four {

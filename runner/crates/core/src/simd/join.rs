@@ -41,29 +41,50 @@ impl RowJoiner<'_> {
             [opening, after_each @ ..] => (*opening, after_each),
             [] => (&[][..], &[][..]),
         };
+        let is_byte = |separator: &&[u8]| separator.len() == 1;
+        if opening.is_empty() && !after_each.is_empty() && after_each.iter().all(is_byte) {
+            let bytes = after_each.iter().map(|separator| separator[0]);
+            let columns: Vec<_> = self.columns.iter().copied().zip(bytes).collect();
+            return write_delimited(&columns, rows, room, row_ended);
+        }
         // A hot loop. Each cell is copied as a whole vector, and the next overwrites the excess.
         vectorized!(|isa| {
             let room = &mut *room;
             let mut used = 0;
-            let put = |separator: &[u8], room: &mut [u8]| match *separator {
-                [byte] => {
-                    room[0] = byte;
-                    1
-                }
-                _ => isa.copy_over(separator, room),
-            };
             for row in rows {
                 if !opening.is_empty() {
-                    used += put(opening, &mut room[used..]);
+                    used += isa.copy_over(opening, &mut room[used..]);
                 }
                 for (index, cells) in self.columns.iter().enumerate() {
                     used += isa.copy_over(cells[row], &mut room[used..]);
                     if let Some(separator) = after_each.get(index) {
-                        used += put(separator, &mut room[used..]);
+                        used += isa.copy_over(separator, &mut room[used..]);
                     }
                 }
                 row_ended(row, used);
             }
         });
     }
+}
+
+/// As `RowJoiner::write`, where one byte follows each column.
+#[inline(always)]
+fn write_delimited(
+    columns: &[(&[&[u8]], u8)],
+    rows: impl Iterator<Item = usize>,
+    room: &mut [u8],
+    mut row_ended: impl FnMut(usize, usize),
+) {
+    vectorized!(|isa| {
+        let room_bytes = room.len();
+        let mut rest = &mut *room;
+        for row in rows {
+            for &(cells, separator) in columns {
+                let length = isa.copy_over(cells[row], rest);
+                rest[length] = separator;
+                rest = &mut rest[length + 1..];
+            }
+            row_ended(row, room_bytes - rest.len());
+        }
+    });
 }

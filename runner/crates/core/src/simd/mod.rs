@@ -126,7 +126,8 @@ mod tests {
             assert_eq!(is_less_from(&copy[..70], slice, 0), copy[..70] < *slice);
             let mut places = [0; WINDOW];
             let marks = bits & random.u64(..) >> random.u8(..64);
-            isa.write_positions(marks, 7, &mut places);
+            let count = isa.write_positions(marks, 7, &mut places);
+            assert_eq!(count, Bits(marks).count());
             assert!(
                 Bits(marks)
                     .zip(places)

@@ -32,11 +32,7 @@ pub fn places_of_true(isa: impl Isa, flags: &[bool], places: &mut [u32]) -> usiz
     let mut count = 0;
     for (first, flags) in (0..).step_by(WINDOW).zip(flags.chunks(WINDOW)) {
         let found = isa.window(bytemuck::cast_slice(flags)).equal(1);
-        let room = places[count..]
-            .first_chunk_mut()
-            .expect("a window is to spare");
-        isa.write_positions(found, first, room);
-        count += found.count_ones() as usize;
+        count += isa.write_positions(found, first, &mut places[count..]);
     }
     count
 }

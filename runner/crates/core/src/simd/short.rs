@@ -3,16 +3,16 @@
 //! Fields and keys are mostly a few bytes long, and for those a call of `memcpy` or `memcmp` costs
 //! more than the work. Conditions are joined by `&`, as a branch on the data would mispredict.
 
-use super::first_sixteen;
+use super::{Isa, first_sixteen};
 
 /// How far past its text `copy_short` may write.
 pub const COPY_SLACK: usize = 16;
 
-/// As [`Isa::copy_over`](super::Isa::copy_over), for a target with less room to spare.
+/// As [`Isa::copy_over`], for a target with less room to spare. Short text is followed by zeros.
 #[inline(always)]
-pub fn copy_short(text: &[u8], target: &mut [u8]) -> usize {
+pub fn copy_short(isa: impl Isa, text: &[u8], target: &mut [u8]) -> usize {
     if text.len() <= COPY_SLACK {
-        target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&first_sixteen_as_stored(text)));
+        target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&isa.padded::<2>(text)));
     } else {
         target[..text.len()].copy_from_slice(text);
     }

@@ -354,7 +354,7 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn write_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+    fn fill_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
         const COUNTING: [u8; WINDOW] = {
             let mut bytes = [0; WINDOW];
             let mut at = 0;

@@ -1,11 +1,9 @@
-//! Reads and writes decimal digits eight at a time, as the bytes of one 64-bit word.
+//! Reads decimal digits eight at a time, as the bytes of one 64-bit word.
 //!
 //! These run for every number of every record. They are arithmetic on words and not loops over
 //! digits, because the lengths of numbers vary and a loop's end would mispredict.
 
-use bumpalo::Bump;
-
-use crate::simd::{first_eight, vectorized};
+use crate::simd::first_eight;
 
 /// A byte times this is that byte in all eight places.
 pub(super) const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -68,62 +66,4 @@ pub(super) fn join_digits(digits: u64) -> i64 {
     let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64
-}
-
-pub fn whole_numbers_as_text<'a>(numbers: &[i64], arena: &'a Bump) -> &'a [&'a [u8]] {
-    // A pass of its own with no branch, which the compiler turns into vector instructions.
-    let padded = arena.alloc_slice_fill_copy(numbers.len(), [0; 8]);
-    vectorized!(
-        |_isa| for (digits, &number) in padded.iter_mut().zip(numbers) {
-            *digits = eight_digits(number as u32);
-        }
-    );
-    let texts = numbers
-        .iter()
-        .zip(&*padded)
-        .map(|(&number, digits)| match number {
-            0..NINE_DIGITS => without_leading_zeros(digits),
-            _ => arena.alloc_slice_copy(itoa::Buffer::new().format(number).as_bytes()),
-        });
-    arena.alloc_slice_fill_iter(texts)
-}
-
-#[inline(always)]
-fn without_leading_zeros(digits: &[u8; 8]) -> &[u8] {
-    // The last digit never matches, so 0 keeps it.
-    let differences = u64::from_le_bytes(*digits) ^ u64::from_le_bytes(*b"0000000\xff");
-    &digits[differences.trailing_zeros() as usize / 8..]
-}
-
-/// With leading zeros. Each step halves every group of digits at once. Its multiplication and
-/// shift stand for a division: by 10,000, by 100, then by 10.
-#[inline(always)]
-fn eight_digits(number: u32) -> [u8; 8] {
-    let number = u64::from(number.min(99_999_999));
-    let high = (number * 109_951_163) >> 40;
-    let fours = high | ((number - 10_000 * high) << 32);
-    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
-    let pairs = hundreds | ((fours - 100 * hundreds) << 16);
-    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-    (tens | ((pairs - 10 * tens) << 8) | u64::from_le_bytes([b'0'; 8])).to_le_bytes()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn whole_numbers_are_written_as_usual() {
-        let mut random = fastrand::Rng::with_seed(6);
-        let numbers: Vec<i64> = (0..20_000)
-            .chain(99_980_000..100_000_009)
-            .chain((0..50_000).map(|_| random.i64(..) >> random.u8(..64)))
-            .collect();
-        for (number, text) in numbers
-            .iter()
-            .zip(whole_numbers_as_text(&numbers, &Bump::new()))
-        {
-            assert_eq!(number.to_string().as_bytes(), *text);
-        }
-    }
 }

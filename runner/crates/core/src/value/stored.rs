@@ -9,9 +9,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{Offset, TimeZone};
 
-use super::{
-    Column, ColumnBuilder, Decimal, NumberMarks, Scalar, Type, Values, whole_numbers_as_text,
-};
+use super::{Column, ColumnBuilder, Decimal, NumberMarks, Scalar, Type, Values, numbers_as_text};
 
 /// No number has a scale this large.
 pub const CLOCK: u8 = 100;
@@ -51,18 +49,19 @@ pub fn write(column: &Column, row: usize, zone: &TimeZone, out: &mut Vec<u8>) {
 }
 
 pub fn as_text<'a>(column: Column<'a>, zone: &TimeZone, arena: &'a Bump) -> Column<'a> {
-    let texts = match column.values {
+    let numbers = match column.values {
         Values::Text(_) => return column,
-        Values::Fixed(units, 0) if column.gaps.is_none() => whole_numbers_as_text(units, arena),
-        _ => {
-            let mut text = Vec::new();
-            arena.alloc_slice_fill_with(column.len(), |row| {
-                text.clear();
-                write(&column, row, zone, &mut text);
-                &*arena.alloc_slice_copy(&text)
-            })
-        }
+        Values::Fixed(_, CLOCK..) => None,
+        _ => numbers_as_text(&column, arena),
     };
+    let texts = numbers.unwrap_or_else(|| {
+        let mut text = Vec::new();
+        arena.alloc_slice_fill_with(column.len(), |row| {
+            text.clear();
+            write(&column, row, zone, &mut text);
+            &*arena.alloc_slice_copy(&text)
+        })
+    });
     Column {
         values: Values::Text(texts),
         gaps: column.gaps,

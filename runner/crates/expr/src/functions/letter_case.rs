@@ -79,7 +79,7 @@ fn change_case<'a>(
         .alloc_slice_fill_copy(total_bytes + simd::COPY_SLACK, 0);
     let mut filled = 0;
     for text in texts {
-        filled += simd::copy_short(text, &mut buffer[filled..]);
+        filled += simd::copy_short(simd::Portable, text, &mut buffer[filled..]);
     }
     on_ascii(buffer);
     let is_all_ascii = buffer.is_ascii();

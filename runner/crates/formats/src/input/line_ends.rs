@@ -91,9 +91,7 @@ impl Finder {
             self.blank_starts |= starts & wide;
         }
 
-        let room = ends[self.count..].first_chunk_mut().expect("room was made");
-        isa.write_positions(found, self.at as u32, room);
-        self.count += found.count_ones() as usize;
+        self.count += isa.write_positions(found, self.at, &mut ends[self.count..]);
         self.at += WINDOW;
     }
 }

@@ -433,7 +433,7 @@ impl Splitter<'_> {
             if index >= table.cells {
                 return batch.gap_column(absent);
             }
-            if format.trim && table.has_blanks {
+            if format.trim && table.needs_cleaning {
                 table.column_with(index, batch.arena, trim_blanks)
             } else {
                 table.column(index, batch.arena)

@@ -21,7 +21,7 @@ pub struct TableFinder {
     starts: Vec<u32>,
     count: usize,
     paused_batches: u8,
-    has_blanks: bool,
+    needs_cleaning: bool,
 }
 
 pub struct Table<'f, 'a> {
@@ -33,7 +33,7 @@ pub struct Table<'f, 'a> {
     /// In each row.
     pub cells: usize,
     /// If not, no cell needs trimming, nor has quotes.
-    pub has_blanks: bool,
+    pub needs_cleaning: bool,
 }
 
 impl TableFinder {
@@ -72,7 +72,7 @@ impl TableFinder {
         count += note(isa, found, at, &mut starts[count..]);
         starts[count] = text.len() as u32 + 1;
         self.count = count + 1;
-        self.has_blanks = blanks | window.at_most(b' ') & !found != 0;
+        self.needs_cleaning = blanks | window.at_most(b' ') & !found != 0;
     }
 
     /// As `scan`, for the part of a block that is at `place`, if a framer has done the work.
@@ -91,7 +91,7 @@ impl TableFinder {
         }
         self.room_after(count)[count] = place.len() as u32 + 1;
         self.count = count + 1;
-        self.has_blanks = !separators.are_cells_plain;
+        self.needs_cleaning = !separators.are_cells_plain;
         Some(())
     }
 
@@ -150,7 +150,7 @@ impl TableFinder {
             stride,
             rows,
             cells,
-            has_blanks: self.has_blanks,
+            needs_cleaning: self.needs_cleaning,
         })
     }
 }
@@ -172,9 +172,7 @@ fn has_rows(starts: &[u32], stride: usize, cells: usize, text: &[u8], records: &
 /// Writes the place after each separator of the window at `at`, and returns how many there are.
 #[inline(always)]
 fn note(isa: impl Isa, separators: u64, at: usize, starts: &mut [u32]) -> usize {
-    let room = starts.first_chunk_mut().expect("room was made");
-    isa.write_positions(separators, at as u32 + 1, room);
-    separators.count_ones() as usize
+    isa.write_positions(separators, at + 1, starts)
 }
 
 impl<'a> Table<'_, 'a> {

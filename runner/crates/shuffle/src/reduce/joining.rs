@@ -1,7 +1,7 @@
 //! Joins the payloads of a batch's rows by group, so that a long list needs few records.
 
 use bumpalo::Bump;
-use mrrun_core::simd::{COPY_SLACK, copy_short, same_bytes};
+use mrrun_core::simd::{COPY_SLACK, Portable, copy_short, same_bytes};
 
 use super::KeyHasher;
 
@@ -62,7 +62,7 @@ pub fn join_payloads<'a>(
         chunks.iter().map(|chunk| (new_payload(chunk), 1)).collect();
     for (&chunk, payload) in chunk_of_row.iter().zip(payloads) {
         let (bytes, used) = &mut joined[chunk as usize];
-        *used += copy_short(&payload[1..], &mut bytes[*used..]);
+        *used += copy_short(Portable, &payload[1..], &mut bytes[*used..]);
     }
     Some(Joined {
         first_rows: arena.alloc_slice_fill_iter(chunks.iter().map(|chunk| chunk.first_row)),

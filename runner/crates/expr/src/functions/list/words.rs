@@ -61,10 +61,8 @@ fn find(isa: impl Isa, texts: &[&[u8]], bytes: usize, offsets: &mut [u32]) -> Wo
             let window = isa.window(&text[at..]);
             let letters = !window.white_space() & window.valid;
             let changes = letters ^ (letters << 1 | after_letter);
-            let room = edges[count..].first_chunk_mut().expect("room was made");
-            isa.write_positions(changes, at as u32, room);
             rows[count.div_ceil(2)..][..WINDOW_WORDS].fill(row as u32);
-            count += changes.count_ones() as usize;
+            count += isa.write_positions(changes, at, &mut edges[count..]);
             after_letter = letters >> 63;
             at += WINDOW;
         }

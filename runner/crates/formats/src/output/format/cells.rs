@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 use jiff::tz::TimeZone;
 use mrrun_core::error::Result;
-use mrrun_core::value::{Column, Values, excerpt, whole_numbers_as_text};
+use mrrun_core::value::{Column, Values, excerpt, numbers_as_text};
 
 use crate::output::error::WriteError;
 
@@ -11,16 +11,18 @@ pub type Cells<'a> = &'a [&'a [u8]];
 
 /// Each value as text, and null as nothing.
 pub fn plain<'a>(column: &Column<'a>, zone: &TimeZone, arena: &'a Bump) -> Result<Cells<'a>> {
-    match column.values {
-        Values::Text(texts) => Ok(texts),
-        Values::Fixed(units, 0) if column.gaps.is_none() => Ok(whole_numbers_as_text(units, arena)),
-        _ => build(column.len(), arena, |row, out| {
-            if let Ok(value) = column.get(row) {
-                value.write(zone, out);
-            }
-            Ok(())
-        }),
+    if let Values::Text(texts) = column.values {
+        return Ok(texts);
     }
+    if let Some(texts) = numbers_as_text(column, arena) {
+        return Ok(texts);
+    }
+    build(column.len(), arena, |row, out| {
+        if let Ok(value) = column.get(row) {
+            value.write(zone, out);
+        }
+        Ok(())
+    })
 }
 
 /// Whether the column has numbers, which cannot hold `separator` and so need no look.

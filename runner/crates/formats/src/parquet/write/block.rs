@@ -4,7 +4,7 @@
 use bumpalo::Bump;
 use jiff::civil::Date;
 use mrrun_core::error::Result;
-use mrrun_core::simd::{COPY_SLACK, copy_short};
+use mrrun_core::simd::{COPY_SLACK, Portable, copy_short};
 use mrrun_core::value::{Column, Value, Values, excerpt};
 
 use super::Storage;
@@ -155,7 +155,7 @@ fn write_texts(texts: &[&[u8]], out: &mut Vec<u8>) -> Result<(), WriteError> {
     let mut rest = &mut out[start..];
     for text in texts {
         rest[..LENGTH_BYTES].copy_from_slice(&(text.len() as u32).to_le_bytes());
-        copy_short(text, &mut rest[LENGTH_BYTES..]);
+        copy_short(Portable, text, &mut rest[LENGTH_BYTES..]);
         rest = &mut rest[LENGTH_BYTES + text.len()..];
     }
     out.truncate(start + length);

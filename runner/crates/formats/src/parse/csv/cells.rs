@@ -109,16 +109,15 @@ fn split_regular(
     row: &[u8],
     starts: &mut [u32],
 ) -> Option<RowShape> {
-    let (mut at, mut count, mut irregular) = (0, 1, 0);
+    let mut at = 0;
+    let mut count = 1;
+    let mut irregular = 0;
     loop {
         let scanned = scanner.scan(Syntax::Escaped, isa.window(&row[at..]), 0);
-        isa.write_positions(
-            scanned.delimiters,
-            at as u32 + 1,
-            starts[count..].first_chunk_mut()?,
-        );
-        count += scanned.delimiters.count_ones() as usize;
-        (at, irregular) = (at + WINDOW, irregular | scanned.irregular);
+        let room = starts.get_mut(count..count + WINDOW)?;
+        count += isa.write_positions(scanned.delimiters, at + 1, room);
+        at += WINDOW;
+        irregular |= scanned.irregular;
         if at >= row.len() {
             starts[count] = row.len() as u32 + 1;
             return (irregular | scanner.open == 0).then_some(RowShape {
@@ -188,7 +187,7 @@ impl Cells {
                 continue;
             }
             let arena = batch.arena;
-            let mut column = if !table.has_blanks {
+            let mut column = if !table.needs_cleaning {
                 table.column(index, arena)
             } else {
                 values(

@@ -260,10 +260,9 @@ impl LineEndFinder {
             found &= isa.low_bits(scanned.irregular.trailing_zeros() as usize);
             self.is_regular = false;
         }
-        let room = ends.first_chunk_mut().expect("there is room for a chunk");
-        isa.write_positions(found, self.at as u32, room);
+        let count = isa.write_positions(found, self.at, ends);
         self.at += WINDOW;
         self.after_return = returns >> 63;
-        found.count_ones() as usize
+        count
     }
 }

@@ -1,7 +1,7 @@
 //! Columns to encoded rows.
 
 use bumpalo::Bump;
-use mrrun_core::simd::{COPY_SLACK, Isa, vectorized};
+use mrrun_core::simd::{COPY_SLACK, Isa, copy_short, vectorized};
 use mrrun_core::value::{Column, Decimal, Gap, Value, Values};
 
 use super::{Slot, SlotEncoding, needs_marker, number};
@@ -72,7 +72,7 @@ pub fn encode<'a>(
                     // Text that needs no marker overwrites it.
                     out[0] = 1;
                     let marker = usize::from(needs_marker(texts[row]));
-                    marker + put_raw(isa, texts[row], &mut out[marker..])
+                    marker + copy_short(isa, texts[row], &mut out[marker..])
                 },
             ),
             Values::Text(texts)
@@ -83,7 +83,7 @@ pub fn encode<'a>(
             {
                 writer.fill(
                     #[inline(always)]
-                    |row, out| put_raw(isa, texts[row], out),
+                    |row, out| copy_short(isa, texts[row], out),
                 )
             }
             Values::Text(texts) => writer.fill(
@@ -213,17 +213,6 @@ impl SlotWriter<'_> {
     }
 }
 
-/// Short text is followed by zeros, up to `COPY_SLACK`.
-#[inline(always)]
-fn put_raw(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
-    if text.len() <= COPY_SLACK {
-        out[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&isa.padded::<2>(text)));
-    } else {
-        out[..text.len()].copy_from_slice(text);
-    }
-    text.len()
-}
-
 /// Text ends in a 0. Its own 0 and 1 become 1 1 and 1 2.
 #[inline(always)]
 fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
@@ -231,7 +220,7 @@ fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
         // The copy ends in zeros, unless it is full.
         let (copy, end) = out[..COPY_SLACK + 1].split_at_mut(COPY_SLACK);
         end[0] = 0;
-        return put_raw(isa, text, copy) + 1;
+        return copy_short(isa, text, copy) + 1;
     }
     let mut length = 0;
     let escape = isa.position(
@@ -240,7 +229,7 @@ fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
         |window| window.at_most(1),
     );
     if escape.is_none() {
-        length = put_raw(isa, text, out);
+        length = copy_short(isa, text, out);
     } else {
         for &byte in text {
             let escape = usize::from(byte <= 1);
