@@ -16,8 +16,17 @@ impl Decimal {
         if self.units == 0 {
             return Some(Self::ZERO);
         }
+        // The divisor of the mean, wherever a key has one row.
+        if divisor.units == 1 && divisor.scale == 0 && self.has_few_digits() {
+            return Some(self.normalized());
+        }
         self.small_quotient(divisor)
             .or_else(|| self.long_quotient(divisor))
+    }
+
+    /// Whether a quotient would keep them all.
+    fn has_few_digits(self) -> bool {
+        self.units.unsigned_abs() < const { 10u128.pow(QUOTIENT_DIGITS) }
     }
 
     /// In one step, for operands of 64 bits whose quotient has at most 15 whole digits.

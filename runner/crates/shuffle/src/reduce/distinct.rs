@@ -9,6 +9,9 @@ use super::table::GroupTable;
 use super::{Aggregation, CellOp, Exchange, FoldKind, RecordArena};
 use crate::runs::{ArenaReader, Batches, Run};
 
+/// Fewer groups than this tell too little about how many there are.
+const FIRST_JUDGED_GROUPS: usize = 8192;
+
 /// Replaces the records that only `count_distinct` reads by records of counts, if the runs allow.
 /// The key of such a record ends with the tag.
 pub fn count_distinct_early(
@@ -34,7 +37,7 @@ pub fn count_distinct_early(
     })
 }
 
-/// `counted` has an item for each stream.
+/// `counted` has an item for each stream. Gives the source back if counting would hardly shrink it.
 fn count(
     exchange: &Exchange,
     counted: &[bool],
@@ -44,6 +47,7 @@ fn count(
     // At worst each record gains a cell.
     let mut target = RecordArena::new(source.words().len() + source.records() + 1, 0)?;
     let mut table = GroupTable::new()?;
+    let too_many_groups = source.records() / 2;
     let mut reader = ArenaReader::new(source);
     let mut arena = Bump::new();
     while let Some(records) = reader.next(&arena)? {
@@ -62,6 +66,9 @@ fn count(
         table.add(&mut appender, &keys, &[(CellOp::Count, ones)], &arena)?;
         drop(keys);
         arena.reset();
+        if table.expects_keys(FIRST_JUDGED_GROUPS, too_many_groups) {
+            return Ok(reader.into_arena());
+        }
     }
     Ok(target)
 }

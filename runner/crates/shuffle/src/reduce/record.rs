@@ -4,7 +4,7 @@
 //! that a short key compares without a loop; then the payload.
 
 use mrrun_core::error::Result;
-use mrrun_core::simd::first_sixteen_as_stored;
+use mrrun_core::simd::{first_sixteen_as_stored, prefetch};
 
 use super::Pages;
 
@@ -13,6 +13,8 @@ pub const WORD_BYTES: usize = size_of::<u64>();
 /// The header's bit for a record that readers pass over.
 const DISCARDED: u64 = 1 << 63;
 const MIN_KEY_WORDS: usize = 2;
+/// A pass over records prefetches this far ahead: one page.
+const PREFETCH_WORDS: usize = 512;
 /// More than most batches append.
 const BATCH_WORDS: usize = 16 << 10;
 /// About how far apart a large arena's samples are.
@@ -100,6 +102,7 @@ impl<'a> Record<'a> {
         std::iter::from_fn(move || {
             loop {
                 let offset = next;
+                prefetch(words, offset + PREFETCH_WORDS);
                 let header = *words.get(offset)?;
                 let (key, payload) = lengths(header);
                 next += Self::words_for(key, payload);

@@ -13,8 +13,6 @@ use crate::reduce::{Pages, Record, RecordArena};
 
 /// A record is prefetched this many records before it is copied.
 const LOOKAHEAD: usize = 96;
-/// A pass over an arena prefetches this far ahead: one page.
-const PREFETCH_WORDS: usize = 512;
 const CACHE_LINE_WORDS: usize = 8;
 /// A bucket of one key needs no sorting and may be of any size, so it is read in pieces.
 const PIECE_WORDS: usize = 32 << 10;
@@ -43,7 +41,6 @@ impl<'r> Partitioned<'r> {
         for places in places.chunks_mut(SEARCHED_KEYS) {
             let mut keys = [&[][..]; SEARCHED_KEYS];
             for ((place, key), offset) in places.iter_mut().zip(&mut keys).zip(&mut offsets) {
-                prefetch(words, offset + PREFETCH_WORDS);
                 *key = Record::key_at(words, offset);
                 place[1] = offset as u32;
             }

@@ -73,6 +73,10 @@ impl ArenaReader {
             offset: RecordArena::FIRST_OFFSET,
         }
     }
+
+    pub fn into_arena(self) -> RecordArena {
+        self.record_arena
+    }
 }
 
 impl Batches for ArenaReader {
