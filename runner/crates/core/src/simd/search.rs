@@ -1,6 +1,6 @@
 //! Finds texts, separators and words, a window at a time.
 
-use super::{Bits, Isa, WINDOW, Window};
+use super::{Bits, Isa, WINDOW, Window, starts_with};
 
 /// Where `needle` first occurs in `text`.
 #[inline(always)]
@@ -16,7 +16,7 @@ pub fn find(isa: impl Isa, text: &[u8], needle: &[u8]) -> Option<usize> {
         let last_matches = isa.window(&text[at + last..]).equal(needle[last]);
         for start in Bits(first_matches & last_matches) {
             // A needle of one or two bytes has nothing between its ends.
-            if last < 2 || text[at + start..].starts_with(needle) {
+            if last < 2 || starts_with(&text[at + start..], needle) {
                 return Some(at + start);
             }
         }

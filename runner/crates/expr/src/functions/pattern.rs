@@ -1,7 +1,5 @@
 //! Functions that take a regular expression.
 
-use std::convert::Infallible;
-
 use mrrun_core::simd::vectorized;
 use mrrun_core::value::Type;
 use regex::bytes::Regex;
@@ -9,7 +7,7 @@ use regex::bytes::Regex;
 use super::list::lists;
 use super::{ArgumentType, CallSite, Function};
 use crate::items::with_text;
-use crate::pattern::{Extractor, Finder, Submatches, compile};
+use crate::pattern::{Extractor, Finder, Groups, Submatches, compile};
 use crate::{BindResult, NoValue, Signature};
 
 const REPLACEMENT_HELP: &str =
@@ -67,40 +65,31 @@ fn extract_all(site: CallSite) -> BindResult {
         move |call| {
             let texts = call.texts(0);
             lists(call, |row, items| {
-                for_each_match(&extractor, &mut groups, texts[row], |item| items.push(item))
+                extractor.for_each(&mut groups, texts[row], |item| items.push(item))
             })
         },
         move |first, _, take| {
             let mut groups = own_groups.clone();
             with_text(first, |text| {
-                for_each_match(&own_extractor, &mut groups, text, |item| take(Some(item)))
+                own_extractor.for_each(&mut groups, text, |item| take(Some(item)))
             })
         },
     )
 }
 
-#[inline(always)]
-fn for_each_match<'t>(
-    extractor: &Extractor,
-    groups: &mut Submatches,
-    text: &'t [u8],
-    mut found: impl FnMut(&'t [u8]),
-) {
-    let Ok(()) = extractor.finder.try_each::<Infallible>(text, |range| {
-        if let Some(group) = extractor.group(text, range, groups) {
-            found(group);
-        }
-        Ok(())
-    });
+/// A piece of what a match is replaced by.
+#[derive(Clone)]
+enum Piece {
+    Text(Vec<u8>),
+    Group(usize),
 }
 
-/// The replacement in the syntax of the regex crate, with each group in braces, so that `$1st`
-/// does not name a group `1st`. A group that the pattern lacks would silently be empty text.
-fn expansion_template(regex: &Regex, replacement: &str) -> Result<Vec<u8>, String> {
+/// `$1st` is group 1 and some text. A group that the pattern lacks is a mistake.
+fn replacement_pieces(regex: &Regex, replacement: &str) -> Result<Vec<Piece>, String> {
     let reference =
         compile(r"\$\$|[$\\]([0-9]+)|\$\{([^}]*)\}|\$([A-Za-z_][0-9A-Za-z_]*)|(\$[{&<]|\\g<)")?;
     let replacement = replacement.as_bytes();
-    let mut template = Vec::new();
+    let mut pieces = Vec::new();
     let mut copied = 0;
     for found in reference.captures_iter(replacement) {
         if let Some(foreign) = found.get(4) {
@@ -109,51 +98,64 @@ fn expansion_template(regex: &Regex, replacement: &str) -> Result<Vec<u8>, Strin
                 "`{foreign}` does not name a group\n{REPLACEMENT_HELP}"
             ));
         }
-        let Some(name) = found.iter().skip(1).flatten().next() else {
-            continue;
-        };
-        let name = String::from_utf8_lossy(name.as_bytes());
-        let is_numbered = name
-            .parse()
-            .is_ok_and(|number: usize| number < regex.captures_len());
-        if !is_numbered && !regex.capture_names().any(|known| known == Some(&name)) {
-            return Err(format!(
-                "the pattern has no group {name}\n{REPLACEMENT_HELP}"
-            ));
-        }
         let whole = found.get_match();
-        template.extend_from_slice(&replacement[copied..whole.start()]);
-        template.extend_from_slice(format!("${{{name}}}").as_bytes());
+        pieces.push(Piece::Text(replacement[copied..whole.start()].to_vec()));
         copied = whole.end();
+        pieces.push(match found.iter().skip(1).flatten().next() {
+            Some(name) => {
+                let name = String::from_utf8_lossy(name.as_bytes());
+                Piece::Group(group_number(regex, &name)?)
+            }
+            None => Piece::Text(b"$".to_vec()),
+        });
     }
-    template.extend_from_slice(&replacement[copied..]);
-    Ok(template)
+    pieces.push(Piece::Text(replacement[copied..].to_vec()));
+    pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
+    Ok(pieces)
+}
+
+fn group_number(regex: &Regex, name: &str) -> Result<usize, String> {
+    if let Ok(number) = name.parse()
+        && number < regex.captures_len()
+    {
+        return Ok(number);
+    }
+    let number = regex.capture_names().position(|known| known == Some(name));
+    number.ok_or_else(|| format!("the pattern has no group {name}\n{REPLACEMENT_HELP}"))
 }
 
 fn regex_replace(site: CallSite) -> BindResult {
     let finder = Finder::new(&site.literal(1, "pattern")?)?;
-    let template = expansion_template(&finder.regex, &site.literal(2, "replacement")?)?;
+    let pieces = replacement_pieces(&finder.regex, &site.literal(2, "replacement")?)?;
     // Finding a match is several times faster than finding its groups.
-    let mut groups = None;
-    if template.contains(&b'$') {
-        groups = Some(Submatches::new(finder.regex.as_str())?);
+    let needs_groups = |piece: &Piece| matches!(piece, Piece::Group(1..));
+    let mut submatches = None;
+    if pieces.iter().any(needs_groups) {
+        submatches = Some(Submatches::new(finder.regex.as_str())?);
     }
     site.kernel(Signature::piece_of_text(), move |call| {
         let texts = call.texts(0);
         call.write(|row, out| {
             let text = texts[row];
             let mut copied = 0;
-            finder.try_each(text, |range| {
-                out.extend_from_slice(&text[copied..range.start]);
-                copied = range.end;
-                match &mut groups {
-                    Some(groups) => groups
-                        .of(text, range)
-                        .interpolate_bytes_into(text, &template, out),
-                    None => out.extend_from_slice(&template),
+            let mut replace = |groups: Groups| -> Result<(), NoValue> {
+                out.extend_from_slice(&text[copied..groups.whole().start]);
+                copied = groups.whole().end;
+                for piece in &pieces {
+                    out.extend_from_slice(match piece {
+                        Piece::Text(piece) => piece,
+                        &Piece::Group(group) => groups.get(text, group).unwrap_or_default(),
+                    });
+                    call.allow_text(out.len())?;
                 }
-                call.allow_text(out.len())
-            })?;
+                Ok(())
+            };
+            match &mut submatches {
+                Some(submatches) => submatches.try_each(&finder, text, replace)?,
+                None => {
+                    finder.try_each(text, |found| replace(Groups(&[found.start, found.end])))?
+                }
+            }
             out.extend_from_slice(&text[copied..]);
             Ok(())
         })

@@ -1,10 +1,11 @@
 //! `||`, `like`, and `in` with a list of texts.
 
-use mrrun_core::simd::{RowJoiner, starts_with};
+use mrrun_core::simd::{RowJoiner, vectorized};
 use mrrun_core::value::{Column, ColumnBuilder, Gap, Type, Values};
 
 use crate::kernel::{MAX_TEXT_BYTES, TOO_LONG};
-use crate::{BindResult, Binder, Call, NodeId, Op, Signature, kernel, pattern};
+use crate::pattern::Like;
+use crate::{BindResult, Binder, Call, NodeId, Op, Signature, kernel};
 
 impl Binder {
     /// Null counts as empty text, so it does not spread to the result.
@@ -20,22 +21,14 @@ impl Binder {
     pub(crate) fn like(&mut self, text: NodeId, like: NodeId) -> BindResult {
         let args = self.convert_all(&[text, like], &Type::Text)?;
         let like = self.literal(args[1], "the pattern of `like`")?;
-        if let Some(prefix) = like.strip_suffix('%')
-            && !prefix.contains(['%', '_', '\\'])
-        {
-            let prefix = prefix.as_bytes().to_vec();
-            return Ok(
-                self.apply("like", &args, Signature::of(Type::Bool), move |call| {
-                    let texts = call.texts(0);
-                    call.test(|row| starts_with(texts[row], &prefix))
-                }),
-            );
-        }
-        let regex = pattern::compile(&pattern::from_like(&like))?;
+        let like = Like::new(&like)?;
         Ok(
             self.apply("like", &args, Signature::of(Type::Bool), move |call| {
                 let texts = call.texts(0);
-                call.test(|row| regex.is_match(texts[row]))
+                vectorized!(|isa| call.test(
+                    #[inline(always)]
+                    |row| like.is_match(isa, texts[row])
+                ))
             }),
         )
     }

@@ -6,6 +6,7 @@ use mrrun_core::simd::{Isa, WINDOW, starts_with};
 use regex_automata::util::look::{Look, LookMatcher};
 
 use super::bytecode::{Bytecode, CharClass, END, Instruction, Repeat};
+use super::transitions::Transitions;
 
 pub const UNSET: usize = usize::MAX;
 /// Bounds the memory for ways not yet tried.
@@ -15,7 +16,8 @@ const BUDGET_PER_BYTE: usize = 16;
 const BASE_BUDGET: usize = 1000;
 
 pub enum Outcome {
-    Match,
+    /// It ends here.
+    Match(usize),
     NoMatch,
     GaveUp,
 }
@@ -42,13 +44,14 @@ enum BacktrackFrame {
 #[derive(Clone)]
 pub struct Backtracker {
     bytecode: Bytecode,
+    transitions: Transitions,
     looks: LookMatcher,
     stack: Vec<BacktrackFrame>,
 }
 
 /// The byte at `at`, or [`END`].
 #[inline(always)]
-fn symbol_at(text: &[u8], at: usize) -> usize {
+pub fn symbol_at(text: &[u8], at: usize) -> usize {
     text.get(at).map_or(END, |&byte| byte.into())
 }
 
@@ -121,6 +124,7 @@ impl Backtracker {
     pub fn new(bytecode: Bytecode) -> Self {
         Self {
             bytecode,
+            transitions: Transitions::default(),
             looks: LookMatcher::new(),
             stack: Vec::new(),
         }
@@ -138,15 +142,16 @@ impl Backtracker {
         slots: &mut [usize],
     ) -> Outcome {
         let Self {
-            bytecode:
-                Bytecode {
-                    instructions,
-                    next_bytes,
-                },
+            bytecode,
+            transitions,
             looks,
             stack,
         } = self;
-        let mut budget = (BUDGET_PER_BYTE * text.len() + BASE_BUDGET) as isize;
+        let Bytecode {
+            instructions,
+            next_bytes,
+        } = &*bytecode;
+        let mut budget = (BUDGET_PER_BYTE * (text.len() - start) + BASE_BUDGET) as isize;
         let mut pc = 0;
         let mut at = start;
         stack.clear();
@@ -213,12 +218,16 @@ impl Backtracker {
                     }
                 }
                 &Instruction::Split(first, second) => {
-                    let next = symbol_at(text, at);
-                    let can_be_first = next_bytes[first].has(next);
-                    if can_be_first && next_bytes[second].has(next) {
+                    let split_at = at;
+                    let next = transitions.run(bytecode, text, pc, &mut at);
+                    budget -= (at - split_at) as isize;
+                    if next == pc {
+                        // Both ways are open.
                         stack.push(BacktrackFrame::Resume { pc: second, at });
+                        pc = first;
+                    } else {
+                        pc = next;
                     }
-                    pc = if can_be_first { first } else { second };
                     continue;
                 }
                 &Instruction::Jump(target) => {
@@ -237,7 +246,7 @@ impl Backtracker {
                 }
                 &Instruction::Look(look) => look_holds(looks, look, text, at).then_some(at),
                 &Instruction::Guard(guard) => guard.holds(text, at).then_some(at),
-                Instruction::Match => return Outcome::Match,
+                Instruction::Match => return Outcome::Match(at),
             };
             (pc, at) = match passed {
                 Some(at) => (pc + 1, at),
@@ -264,12 +273,12 @@ impl Backtracker {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use mrrun_core::simd::vectorized;
 
     use super::*;
 
-    fn random_pattern(random: &mut fastrand::Rng, depth: usize) -> String {
+    pub fn random_pattern(random: &mut fastrand::Rng, depth: usize) -> String {
         let atoms = [
             "a",
             "b",
@@ -343,7 +352,7 @@ mod tests {
                     0,
                     &mut slots
                 )) {
-                    Outcome::Match => Some(slots[2..].to_vec()),
+                    Outcome::Match(_) => Some(slots[2..].to_vec()),
                     Outcome::NoMatch => None,
                     Outcome::GaveUp => continue,
                 };

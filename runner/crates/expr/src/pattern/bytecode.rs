@@ -8,9 +8,12 @@ use super::guard::Guard;
 /// Bounds the bytecode's memory. Grok's `IP` takes hundreds of instructions, and a pattern that has
 /// guards but no bytecode is left to the slow Pike VM.
 const MAX_INSTRUCTIONS: usize = 50_000;
+/// A class of single bytes that repeats no more than this is spelled out, for the transitions.
+const MAX_UNROLLED: u32 = 3;
 /// Stands for the end of the text in a [`ByteSet`].
 pub const END: usize = 256;
 const LAST_ASCII: usize = 0x7f;
+const DIGITS: std::ops::RangeInclusive<usize> = b'0' as usize..=b'9' as usize;
 const UTF8_LEAD_BYTES: std::ops::RangeInclusive<usize> = 0xc2..=0xf4;
 
 /// Bytes, and [`END`].
@@ -33,6 +36,10 @@ impl ByteSet {
 
     fn union(self, other: Self) -> Self {
         Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
+    }
+
+    fn without(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & !other.0[word]))
     }
 
     fn intersects(self, other: Self) -> bool {
@@ -236,7 +243,10 @@ impl Bytecode {
             greedy,
             ref sub,
         } = repetition;
-        if let HirKind::Class(class) = sub.kind() {
+        let is_short = max.is_some_and(|max| max <= MAX_UNROLLED);
+        if let HirKind::Class(class) = sub.kind()
+            && !(is_short && class.maximum_len() == Some(1))
+        {
             let max = max.map_or(usize::MAX, |max| max as usize);
             return self.add_class(class, min as usize, max, greedy);
         }
@@ -289,6 +299,9 @@ impl Bytecode {
                     Instruction::Split(first, second) => sets[*first].union(sets[*second]),
                     Instruction::Jump(target) => sets[*target],
                     Instruction::Look(Look::End) => ByteSet::of([END]),
+                    Instruction::Guard(Guard::NoDigitAfter) => {
+                        sets[index + 1].without(ByteSet::of(DIGITS))
+                    }
                     Instruction::Save(_) | Instruction::Look(_) | Instruction::Guard(_) => {
                         sets[index + 1]
                     }

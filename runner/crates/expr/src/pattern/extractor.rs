@@ -1,6 +1,6 @@
 //! Finds the first group of a match, or the whole match if the pattern has no group.
 
-use std::ops::Range;
+use std::convert::Infallible;
 
 use mrrun_core::simd::Isa;
 use regex_syntax::hir::{Hir, HirKind};
@@ -58,18 +58,24 @@ impl Extractor {
         Some(self.margins?.cut(&text[found]))
     }
 
-    /// The group of the match `found`, if it took part.
+    /// Calls `found` with the group of each match in which it takes part.
     #[inline(always)]
-    pub fn group<'t>(
+    pub fn for_each<'t>(
         &self,
+        submatches: &mut Submatches,
         text: &'t [u8],
-        found: Range<usize>,
-        groups: &mut Submatches,
-    ) -> Option<&'t [u8]> {
-        if let Some(margins) = self.margins {
-            return Some(margins.cut(&text[found]));
-        }
-        Some(&text[groups.of(text, found).get_group(1)?.range()])
+        mut found: impl FnMut(&'t [u8]),
+    ) {
+        let Ok(()) = match self.margins {
+            Some(margins) => self.finder.try_each::<Infallible>(text, |range| {
+                found(margins.cut(&text[range]));
+                Ok(())
+            }),
+            None => submatches.try_each(&self.finder, text, |groups| {
+                groups.get(text, 1).into_iter().for_each(&mut found);
+                Ok(())
+            }),
+        };
     }
 }
 

@@ -72,7 +72,7 @@ impl GroupFinder {
                 self.slots[2 * group] = UNSET;
             }
             match backtracker.match_at(isa, text, start, &mut self.slots) {
-                Outcome::Match => return true,
+                Outcome::Match(_) => return true,
                 Outcome::NoMatch if start == text.len() => return false,
                 Outcome::NoMatch => {}
                 Outcome::GaveUp => break,

@@ -8,15 +8,18 @@ mod extractor;
 mod finder;
 mod groups;
 mod guard;
+mod like;
 mod pike;
 mod submatches;
 mod successive;
+mod transitions;
 
 pub(super) use extractor::Extractor;
 pub(super) use finder::Finder;
+pub(super) use like::Like;
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::Hir;
-pub(super) use submatches::Submatches;
+pub(super) use submatches::{Groups, Submatches};
 
 pub use groups::GroupFinder;
 pub use guard::Guard;
@@ -43,31 +46,6 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
                 .trim_start_matches("error: ");
             format!("the pattern is not valid: {cause}")
         })
-}
-
-/// The regular expression for an SQL `like` pattern. A backslash makes the next character ordinary.
-pub(super) fn from_like(like: &str) -> String {
-    const ANYTHING: &str = "(?s-u:.)*";
-    let mut pieces = Vec::new();
-    let mut characters = like.chars();
-    while let Some(character) = characters.next() {
-        pieces.push(match character {
-            '%' => ANYTHING.into(),
-            '_' => "(?s:.)".into(),
-            '\\' => regex::escape(&characters.next().unwrap_or('\\').to_string()),
-            _ => regex::escape(&character.to_string()),
-        });
-    }
-    // Open ends are left unanchored, which lets the engine search for the text between them.
-    let body = pieces.concat();
-    let body = match body.strip_prefix(ANYTHING) {
-        Some(rest) => rest.to_string(),
-        None => format!("^{body}"),
-    };
-    match body.strip_suffix(ANYTHING) {
-        Some(rest) => rest.to_string(),
-        None => format!("{body}$"),
-    }
 }
 
 fn syntax_tree(pattern: &str) -> Option<Hir> {
