@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output, Stdio};
 
 /// Ways to run a job, which must all give one result: any thread count, tiny blocks, forced spills,
 /// and each set of vector routines that this machine can run.
@@ -105,7 +105,26 @@ impl Sandbox {
     }
 
     pub fn mrrun(&self, arguments: &[&str]) -> Ran {
-        let output = self.command(arguments).output().unwrap();
+        self.ran(self.command(arguments).output().unwrap())
+    }
+
+    /// As `mrrun`, with `input` coming through a pipe.
+    pub fn piped(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {
+        let mut command = self.command(arguments);
+        command.stdin(Stdio::piped());
+        command.stdout(Stdio::piped());
+        command.stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let mut pipe = child.stdin.take().unwrap();
+        let input = input.as_ref();
+        std::thread::scope(|scope| {
+            // A run that fails may leave its input unread.
+            scope.spawn(move || pipe.write_all(input));
+            self.ran(child.wait_with_output().unwrap())
+        })
+    }
+
+    fn ran(&self, output: Output) -> Ran {
         Ran {
             code: output.status.code(),
             stdout: self.without_paths(&output.stdout),

@@ -1,7 +1,6 @@
 //! Bytes that are no data, and files that are no text.
 
 use std::io::Write;
-use std::process::Stdio;
 
 use super::copying;
 use crate::support::Sandbox;
@@ -71,16 +70,8 @@ fn a_hole_may_be_longer_than_any_record() {
         sandbox.mrrun(&["job.toml"]).exits(0);
         assert_eq!(sandbox.published("out").text(), "1\n2\n", "{settings}");
 
-        let mut piped =
-            sandbox.command(&["job.toml", "--quiet", "--input", "-", "--output", "piped"]);
-        let mut child = piped.stdin(Stdio::piped()).spawn().unwrap();
-        child
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(input.as_bytes())
-            .unwrap();
-        assert!(child.wait().unwrap().success());
+        let arguments = ["job.toml", "--input", "-", "--output", "piped"];
+        sandbox.piped(&arguments, &input).exits(0);
         assert_eq!(sandbox.published("piped").text(), "1\n2\n", "{settings}");
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::process::Stdio;
 
 use crate::support::{Published, Ran, Sandbox};
 
@@ -226,17 +225,9 @@ fn a_run_that_starts_anew_counts_each_record_once() {
 #[test]
 fn a_pipe_has_room_for_a_long_line_from_the_start() {
     let sandbox = Sandbox::with_job("[map]\nvalue = 'length(line)'", &[""; 0]);
-    let mut command =
-        sandbox.command(&["job.toml", "--quiet", "--input", "-", "--memory", "64MiB"]);
-    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
     let input = format!("a\n{}\n", "x".repeat(12 << 20));
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .unwrap();
-    assert!(child.wait().unwrap().success());
+    let arguments = ["job.toml", "--input", "-", "--memory", "64MiB"];
+    sandbox.piped(&arguments, input).exits(0);
     assert_eq!(sandbox.published("out").text(), "1\n12582912\n");
 }
 

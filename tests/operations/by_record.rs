@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::Write;
-use std::process::Stdio;
 
 use super::{names, remove, text, version};
 use crate::support::Sandbox;
@@ -371,24 +370,11 @@ fn a_pipe_with_no_record_of_the_date_prints_no_zero() {
     write_job(&sandbox, THREE_DAYS, "");
     let piped = |date: &str| {
         let arguments = ["job.toml", "--input", "-", "--output", "-", "--date", date];
-        let mut command = sandbox.command(&arguments);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut child = command.spawn().unwrap();
-        let input = lines(&[(4, 9, 1)]);
-        child
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(input.as_bytes())
-            .unwrap();
-        let output = child.wait_with_output().unwrap();
-        (output.status.code(), output.stdout)
+        let ran = sandbox.piped(&arguments, lines(&[(4, 9, 1)]));
+        (ran.code, ran.stdout)
     };
-    assert_eq!(piped("2024-03-04"), (Some(0), b"k\t1\n".to_vec()));
-    assert_eq!(piped("2024-03-05"), (Some(3), Vec::new()));
+    assert_eq!(piped("2024-03-04"), (Some(0), "k\t1\n".into()));
+    assert_eq!(piped("2024-03-05"), (Some(3), String::new()));
 }
 
 #[test]

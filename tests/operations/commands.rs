@@ -1,7 +1,5 @@
 //! The commands and options around a run.
 
-use std::io::Write;
-use std::process::Stdio;
 
 use serde_json::{Value, json};
 
@@ -236,25 +234,8 @@ fn pipes_join_parts_and_pass_on_rejected_records() {
         format!("{SUM}[partition]\ncount = 2\n[bad_records]\nmax = 1\n[output]\nformat = 'csv'\n");
     let sandbox = Sandbox::with_job(&job, &[""; 0]);
     let piped = |input: &str| {
-        let mut command = sandbox.command(&["job.toml", "--input", "-", "--output", "-"]);
-        let child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        child
-            .stdin
-            .as_ref()
-            .unwrap()
-            .write_all(input.as_bytes())
-            .unwrap();
-        let output = child.wait_with_output().unwrap();
-        (
-            output.status.code(),
-            String::from_utf8(output.stdout).unwrap(),
-            String::from_utf8(output.stderr).unwrap(),
-        )
+        let ran = sandbox.piped(&["job.toml", "--input", "-", "--output", "-"], input);
+        (ran.code, ran.stdout, ran.stderr)
     };
     let (code, rows, messages) = piped("b,1\na,2\nb,x\nb,3\n");
     assert_eq!((code, &*rows), (Some(0), "k,v\na,2\nb,4\n"));

@@ -1,7 +1,6 @@
 //! Damaged files are all named, or left out whole.
 
 use std::io::Write;
-use std::process::Stdio;
 
 use super::{dated, remove, text, version};
 use crate::support::Sandbox;
@@ -69,10 +68,8 @@ fn nothing_remains_of_a_file_that_is_left_out() {
 #[test]
 fn files_beside_a_pipe_are_left_out_too() {
     let sandbox = two_damaged("max = 1\nmax_files = 2");
-    let mut command = sandbox.command(&["job.toml", "--quiet", "--input", "-", "--input", "in/*"]);
-    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(b"5\n").unwrap();
-    assert!(child.wait().unwrap().success());
+    let arguments = ["job.toml", "--input", "-", "--input", "in/*"];
+    sandbox.piped(&arguments, "5\n").exits(0);
     assert_eq!(text(&sandbox, "out"), "1\t2\n5\t1\n");
 }
 
