@@ -1,13 +1,11 @@
 //! The operator that gives a row for each of a lookup's matches.
 
-use std::ops::Range;
-
 use mrrun_core::error::Result;
 use mrrun_core::value::{Column, ColumnBuilder};
 use mrrun_expr::{Frame, NodeId};
 use mrrun_shuffle::Matches;
 
-use crate::explode::{Emit, Explode, MAX_ROWS_PER_RECORD};
+use crate::explode::{Emit, Explode, MAX_ROWS_PER_RECORD, pieces};
 use crate::verdicts::Verdicts;
 
 /// A batch that is joined to more rows than this is taken in pieces.
@@ -44,10 +42,8 @@ impl Join<'_> {
 
         let records = verdicts.row_records(frame);
         let mut scratch = bumpalo::Bump::new();
-        let mut start = 0;
-        while start < frame.rows {
-            let (rows, count) = next_piece(start, counts, |row| records.of_row(row));
-            start = rows.end;
+        let spans = verdicts.rows_by_record(frame);
+        for (rows, count) in pieces(spans, |row| counts[row], PIECE_ROWS) {
             if count > MAX_ROWS_PER_RECORD {
                 let reason =
                     || format!("the record is joined to more than {MAX_ROWS_PER_RECORD} rows");
@@ -85,27 +81,4 @@ impl Join<'_> {
         joined.set(self.row, table_rows.finish());
         joined
     }
-}
-
-/// The rows of some whole records from `start` on, and how many rows they are joined to. Only a
-/// piece of one record is joined to more than `PIECE_ROWS`.
-fn next_piece(
-    start: usize,
-    counts: &[usize],
-    record_of: impl Fn(usize) -> usize,
-) -> (Range<usize>, usize) {
-    let mut end = start;
-    let mut count = 0;
-    while end < counts.len() {
-        let record = record_of(end);
-        let is_of_record = |&row: &usize| record_of(row) == record;
-        let rows = (end..counts.len()).take_while(is_of_record).count();
-        let record_count: usize = counts[end..end + rows].iter().sum();
-        if count > 0 && count + record_count > PIECE_ROWS {
-            break;
-        }
-        end += rows;
-        count += record_count;
-    }
-    (start..end, count)
 }

@@ -174,7 +174,8 @@ impl<'e> Explode<'e> {
         emit: &mut Emit,
     ) -> Result<()> {
         let mut scratch = Bump::new();
-        for (rows, bytes) in pieces(verdicts.rows_by_record(frame), sizes) {
+        let records = verdicts.rows_by_record(frame);
+        for (rows, bytes) in pieces(records, |row| sizes[row].bytes(), PIECE_BYTES) {
             scratch.reset();
             let sizes = &sizes[rows.clone()];
             verdicts.with_piece(frame, rows, &scratch, |piece, verdicts| {
@@ -268,18 +269,22 @@ fn may_reject(list: NodeId, item: NodeId, later: &[Operator], program: &Program)
             .any(|&each| each != Operator::Check(item))
 }
 
-/// Joins neighbouring `spans` of rows into pieces, each with its bytes. Only a piece of one span is
-/// larger than `PIECE_BYTES`.
-fn pieces(spans: impl Iterator<Item = Range<usize>>, sizes: &[Size]) -> Vec<(Range<usize>, usize)> {
+/// Joins neighbouring `spans` of rows into pieces, each with the sum of its rows' weights. Only a
+/// piece of one span weighs more than `most`.
+pub fn pieces(
+    spans: impl Iterator<Item = Range<usize>>,
+    weight_of: impl Fn(usize) -> usize,
+    most: usize,
+) -> Vec<(Range<usize>, usize)> {
     let mut pieces: Vec<(Range<usize>, usize)> = Vec::new();
     for span in spans {
-        let span_bytes = sizes[span.clone()].iter().map(Size::bytes).sum();
+        let span_weight = span.clone().map(&weight_of).sum();
         match pieces.last_mut() {
-            Some((rows, bytes)) if *bytes + span_bytes <= PIECE_BYTES => {
+            Some((rows, weight)) if *weight + span_weight <= most => {
                 rows.end = span.end;
-                *bytes += span_bytes;
+                *weight += span_weight;
             }
-            _ => pieces.push((span, span_bytes)),
+            _ => pieces.push((span, span_weight)),
         }
     }
     pieces

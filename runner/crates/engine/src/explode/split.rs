@@ -81,7 +81,8 @@ impl Explode<'_> {
         emit: &mut Emit,
     ) -> Result<()> {
         let mut scratch = Bump::new();
-        for (rows, bytes) in pieces((0..frame.rows).map(|row| row..row + 1), sizes) {
+        let single_rows = (0..frame.rows).map(|row| row..row + 1);
+        for (rows, bytes) in pieces(single_rows, |row| sizes[row].bytes(), PIECE_BYTES) {
             if verdicts.has_rejections() {
                 break;
             }
