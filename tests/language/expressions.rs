@@ -66,6 +66,24 @@ fn quotients_have_fifteen_digits_and_keep_their_whole_part() {
 }
 
 #[test]
+fn a_list_of_numbers_goes_by_value() {
+    numbers().gives(
+        r#"
+        a in (1, 1.5, 2, 15) => true
+        a in (1, 150, 2, 15) => false
+        b in (-2, 2.00, 20) => true
+        code in (5, 6, 7) => true
+        code in ('5', '6', '7') => false
+        b not in (1, 3, 4) => true
+        big in (1, 2, 99999999999999999999999999999999999999) => true
+        (empty in (0, 1, 2)) is null => true
+        (b in (0, 1, 3, null)) is null => true
+        try(word in (20, 21, 22)) is null => true
+        "#,
+    );
+}
+
+#[test]
 fn nothing_wraps() {
     numbers().rejects(
         r#"

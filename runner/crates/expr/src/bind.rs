@@ -164,8 +164,12 @@ impl Binder {
         {
             return self.in_text_set(subject, &texts);
         }
+        let items = self.bind_all(scope, source, items)?;
+        if let Some(bound) = self.in_number_set(subject, &items) {
+            return bound;
+        }
         let mut tests = Vec::new();
-        for item in self.bind_all(scope, source, items)? {
+        for item in items {
             tests.push(match self.kind(item) {
                 Type::List(_) => self.in_list(subject, item)?,
                 _ => self.compare(Comparison::Equal, subject, item)?,

@@ -31,6 +31,14 @@ impl<'a> Frame<'a> {
             if column.gaps.is_some() {
                 gaps.resize(self.rows, None);
             }
+            // The usual case gets a loop of its own.
+            if gaps.is_empty() {
+                undecided = retain_rows(undecided, self.arena, |index, row| {
+                    truths[row] = values[index];
+                    values[index] != deciding_value
+                });
+                continue;
+            }
             undecided = retain_rows(undecided, self.arena, |index, row| {
                 let gap = column.gap(index);
                 let decides = gap.is_none() & (values[index] == deciding_value);

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use mrrun_core::simd::{first_sixteen_in_order, same_bytes, vectorized};
-use mrrun_core::value::{Column, Type, Values};
+use mrrun_core::value::{Column, Decimal, Type, Values};
 
 use super::FixedOperands;
 use crate::{BindResult, Binder, Call, Constant, NodeId, Signature, TextCoercion};
@@ -97,6 +97,11 @@ fn compare<'a>(call: &Call<'a>, operator: Comparison, is_right_empty: bool) -> C
                 first_sixteen_in_order(left[row]).cmp(&first_sixteen_in_order(right[row]));
             holds(by_prefix.then_with(|| left[row].cmp(right[row])))
         }),
+        (Values::Fixed(..) | Values::Decimal(_), _) => {
+            let left = call.arg::<Decimal>(0);
+            let right = call.arg::<Decimal>(1);
+            call.test(|row| holds(left[row].cmp(&right[row])))
+        }
         (Values::Time(left), Values::Time(right)) => {
             call.test(|row| holds(left[row].cmp(&right[row])))
         }

@@ -5,6 +5,7 @@ mod case;
 mod comparison;
 mod index;
 mod logic;
+mod membership;
 mod text;
 
 pub use arithmetic::Arithmetic;

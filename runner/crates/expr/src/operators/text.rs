@@ -1,4 +1,4 @@
-//! `||`, `like`, and `in` with a list of texts.
+//! `||` and `like`.
 
 use mrrun_core::simd::{RowJoiner, vectorized};
 use mrrun_core::value::{Column, ColumnBuilder, Gap, Type, Values};
@@ -31,23 +31,6 @@ impl Binder {
                 ))
             }),
         )
-    }
-
-    /// `x in ('a', 'b', ..)` on text is one probe of a set, however long the list.
-    pub(crate) fn in_text_set(&mut self, subject: NodeId, items: &[&str]) -> BindResult {
-        let subject = self.convert(subject, &Type::Text)?;
-        let set: foldhash::HashSet<Vec<u8>> =
-            items.iter().map(|item| item.as_bytes().to_vec()).collect();
-        let variant = format!("{items:?}");
-        Ok(self.apply(
-            &variant,
-            &[subject],
-            Signature::of(Type::Bool),
-            move |call| {
-                let texts = call.texts(0);
-                call.test(|row| set.contains(texts[row]))
-            },
-        ))
     }
 }
 
