@@ -1,6 +1,7 @@
 //! The table of aggregates. Each one's `bind` asks a [`Grouping`] for what it needs of the shuffle.
 
 mod grouping;
+mod instants;
 mod lists;
 mod picks;
 mod statistics;

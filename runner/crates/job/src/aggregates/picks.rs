@@ -5,6 +5,7 @@ use mrrun_expr::{BindResult, Binder, NodeId, Signature, TextCoercion};
 use mrrun_shuffle::{CellOp, FoldKind, Keep, Slot, SlotEncoding};
 
 use super::grouping::{Grouping, ones, present};
+use super::instants;
 use crate::clauses::Order;
 use crate::stage::with_raw_end;
 
@@ -74,6 +75,10 @@ fn extreme(grouping: &mut Grouping, op: CellOp, value: NodeId, binder: &mut Bind
     let value = comparable(value, binder)?;
     if *binder.kind(value) == Type::Number {
         return Ok(grouping.cell(op, value, binder));
+    }
+    if let Some(number) = instants::to_number(value, binder) {
+        let extreme = grouping.cell(op, number, binder);
+        return Ok(instants::from_number(extreme, value, binder));
     }
     let encoding = match op {
         CellOp::Max => SlotEncoding::Descending,
