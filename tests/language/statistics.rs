@@ -45,6 +45,52 @@ fn percentiles_take_numbers_of_any_scale_and_size() {
     );
 }
 
+/// x and y are equal, and no one scale suits all of them.
+#[test]
+fn moments_take_numbers_of_very_different_sizes_in_any_order() {
+    let values = [
+        "1.234567890123456e-18",
+        "5e+17",
+        "-2.5E3",
+        "0.1",
+        "12345678901234.567",
+    ];
+    let lines = values.iter().cycle().take(3000);
+    let input: String = lines.map(|x| format!("k|{x}|{x}\n")).collect();
+    let job = by_key("['stddev(x)', 'corr(x, y)']");
+    assert_eq!(run(&job, &input).text(), "k\t200032106952445000\t1\n");
+}
+
+#[test]
+fn the_extremes_of_times_and_dates_are_exact() {
+    let input = "\
+        early|1969-12-31T23:59:59.999999999Z|0001-01-01\nearly|1969-12-31T23:59:59.5Z|1969-12-31\n\
+        mixed|2024-03-01T10:00:00Z|2024-02-29\nmixed|2024-03-01T10:00:00.000001Z|2023-12-31\n\
+        mixed||9999-12-31\nmixed|2024-03-01T09:59:59.123456789Z|\nnone||\n";
+    let job = by_key("['min(timestamp(x))', 'max(timestamp(x))', 'min(date(y))', 'max(date(y))']");
+    assert_eq!(
+        run(&job, input).text().replace('\t', " "),
+        "early 1969-12-31T23:59:59.5Z 1969-12-31T23:59:59.999999999Z 0001-01-01 1969-12-31\n\
+         mixed 2024-03-01T09:59:59.123456789Z 2024-03-01T10:00:00.000001Z 2023-12-31 9999-12-31\n\
+         none    \n"
+    );
+}
+
+#[test]
+fn distinct_values_are_counted_for_many_small_groups() {
+    let mut input = String::new();
+    for row in 0..300_000 {
+        input += &format!("{:06}|{}|\n", row % 100_000, row / 200_000);
+    }
+    let sandbox = Sandbox::with_job(&by_key("'count_distinct(x)'"), &[input]);
+    // With small blocks, so few keys already go to the shared tables.
+    sandbox
+        .mrrun(&["job.toml", "--block-bytes", "4096"])
+        .exits(0);
+    let expected: String = (0..100_000).map(|key| format!("{key:06}\t2\n")).collect();
+    assert!(sandbox.published("out").text() == expected);
+}
+
 /// Thousandths, with as few decimals as they need.
 fn spelled(thousandths: i64) -> String {
     (thousandths as f64 / 1000.0).to_string()

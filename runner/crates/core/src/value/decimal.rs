@@ -8,6 +8,9 @@ use ethnum::I256;
 /// Any number of this many digits fits 64 bits.
 const I64_DIGITS: u8 = 18;
 
+/// The highest that fits 63 bits.
+const MAX_POWER_OF_FIVE: u8 = i64::MAX.ilog(5) as u8;
+
 const POWERS_OF_TEN: [i128; Decimal::MAX_DIGITS as usize + 1] = {
     let mut powers = [1; Decimal::MAX_DIGITS as usize + 1];
     let mut exponent = 1;
@@ -229,8 +232,18 @@ impl Decimal {
         self.long_to_float()
     }
 
-    #[cold]
     fn long_to_float(self) -> f64 {
+        match u64::try_from(self.units.unsigned_abs()) {
+            Ok(0) => 0.0,
+            Ok(size) if self.scale <= MAX_POWER_OF_FIVE => {
+                divided_by_power_of_ten(size, self.scale).copysign(self.units.signum() as i8 as f64)
+            }
+            _ => self.to_float_by_text(),
+        }
+    }
+
+    #[cold]
+    fn to_float_by_text(self) -> f64 {
         self.to_string()
             .parse()
             .expect("a decimal reads as a float")
@@ -258,6 +271,21 @@ impl Decimal {
         out.resize(out.len() + scale - fraction.len(), b'0');
         out.extend_from_slice(fraction);
     }
+}
+
+/// The nearest double, by one division by the power's fives. Its twos only change the exponent.
+fn divided_by_power_of_ten(dividend: u64, exponent: u8) -> f64 {
+    let fives = (Decimal::power_of_ten(exponent) >> exponent) as u64;
+    // This gives the quotient 63 or 64 bits, of which a double keeps 53.
+    let shift = 63 + dividend.leading_zeros() - fives.leading_zeros();
+    let shifted = u128::from(dividend) << shift;
+    let quotient = (shifted / u128::from(fives)) as u64;
+    // A low bit stands for the remainder, so that what is above a tie is not taken for one.
+    let has_remainder = u128::from(quotient) * u128::from(fives) != shifted;
+    let twos = i64::from(shift) + i64::from(exponent);
+    let biased_exponent = (i64::from(f64::MAX_EXP) - 1 - twos) as u64;
+    let weight = f64::from_bits(biased_exponent << (f64::MANTISSA_DIGITS - 1));
+    (quotient | u64::from(has_remainder)) as f64 * weight
 }
 
 impl<T: Into<i128>> From<T> for Decimal {
@@ -307,6 +335,32 @@ impl fmt::Display for Decimal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_float_is_the_one_that_the_text_reads_as() {
+        let mut random = fastrand::Rng::with_seed(11);
+        for round in 0..100_000 {
+            let scale = random.u8(..30);
+            let units = match round % 2 {
+                0 => i128::from(random.u64(..) >> random.u8(..14)),
+                // Halfway between two doubles, or next to that.
+                _ => {
+                    let tie = i128::from(random.u64(1 << 53..1 << 54) | 1);
+                    tie * 5i128.pow(scale.min(4).into()) + random.i128(-1..=1)
+                }
+            };
+            let scale = if round % 2 == 0 { scale } else { scale.min(4) };
+            for number in [
+                Decimal { units, scale },
+                Decimal {
+                    units: -units,
+                    scale,
+                },
+            ] {
+                assert_eq!(number.to_float(), number.to_float_by_text(), "{number}");
+            }
+        }
+    }
     use crate::value::{NumberMarks, Total};
 
     fn number(text: &str) -> Decimal {

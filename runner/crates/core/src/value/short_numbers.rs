@@ -5,8 +5,9 @@
 
 use bumpalo::Bump;
 
+use super::Decimal;
 use super::digits::{NINE_DIGITS, ONES, are_digits, join_digits};
-use crate::simd::{Isa, vectorized};
+use crate::simd::{Isa, WINDOW, places_of_true, vectorized};
 
 /// How many texts a pass takes.
 const PASS_TEXTS: usize = 128;
@@ -19,7 +20,7 @@ pub struct ShortNumbers<'a> {
     /// Anything, where a text is not read.
     pub units: &'a mut [i64],
     /// [`Self::NOT_READ`] for text that is longer or has too many digits, or is anything but a
-    /// minus, digits and a decimal mark between them.
+    /// minus, digits, a decimal mark between them and a short exponent.
     pub scales: &'a mut [u8],
 }
 
@@ -30,7 +31,43 @@ impl<'a> ShortNumbers<'a> {
         let units = arena.alloc_slice_fill_copy(texts.len(), 0);
         let scales = arena.alloc_slice_fill_copy(texts.len(), 0);
         vectorized!(|isa| read_all(isa, texts, mark, units, scales));
-        Self { units, scales }
+        let mut numbers = Self { units, scales };
+        if numbers.scales.contains(&Self::NOT_READ) {
+            numbers.read_with_exponents(texts, mark, arena);
+        }
+        numbers
+    }
+
+    /// The rows whose texts are not read.
+    pub fn unread_rows(&self, arena: &'a Bump) -> &'a [u32] {
+        let is_unread = |&scale: &u8| scale == Self::NOT_READ;
+        let flags = arena.alloc_slice_fill_iter(self.scales.iter().map(is_unread));
+        let rows = arena.alloc_slice_fill_copy(flags.len() + WINDOW, 0);
+        let count = vectorized!(|isa| places_of_true(isa, flags, rows));
+        &rows[..count]
+    }
+
+    /// Reads what stands before an exponent as the other texts were, and moves its point.
+    fn read_with_exponents(&mut self, texts: &[&[u8]], mark: u8, arena: &'a Bump) {
+        let mut mantissas = Vec::new();
+        let mut exponents = Vec::new();
+        for &row in self.unread_rows(arena) {
+            if let Some((mantissa, exponent)) = split_exponent(texts[row as usize]) {
+                mantissas.push(mantissa);
+                exponents.push((row as usize, exponent));
+            }
+        }
+        let units = arena.alloc_slice_fill_copy(mantissas.len(), 0);
+        let scales = arena.alloc_slice_fill_copy(mantissas.len(), 0);
+        vectorized!(|isa| read_all(isa, &mantissas, mark, units, scales));
+        for (index, (row, exponent)) in exponents.into_iter().enumerate() {
+            let scale = i16::from(scales[index]) - exponent;
+            if scales[index] != Self::NOT_READ && (0..=Decimal::MAX_DIGITS.into()).contains(&scale)
+            {
+                self.units[row] = units[index];
+                self.scales[row] = scale as u8;
+            }
+        }
     }
 
     /// The scale, if all texts were read and have the same.
@@ -38,6 +75,25 @@ impl<'a> ShortNumbers<'a> {
         let first = self.scales.first().copied().unwrap_or(0);
         let differences = self.scales.iter().fold(0, |all, scale| all | scale ^ first);
         (differences == 0 && first != Self::NOT_READ).then_some(first)
+    }
+}
+
+/// Takes an exponent of one or two digits off the end, as programs print doubles.
+#[inline(always)]
+fn split_exponent(text: &[u8]) -> Option<(&[u8], i16)> {
+    let (rest, size) = match text {
+        [rest @ .., tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => {
+            (rest, 10 * (tens - b'0') + (ones - b'0'))
+        }
+        [rest @ .., ones @ b'0'..=b'9'] => (rest, ones - b'0'),
+        _ => return None,
+    };
+    match rest {
+        [mantissa @ .., b'e' | b'E', b'-'] => Some((mantissa, -i16::from(size))),
+        [mantissa @ .., b'e' | b'E', b'+'] | [mantissa @ .., b'e' | b'E'] => {
+            Some((mantissa, size.into()))
+        }
+        _ => None,
     }
 }
 
@@ -180,9 +236,14 @@ mod tests {
             let mut text = || -> Vec<u8> {
                 let length = random.usize(..=longest);
                 let bytes = b"01234567890123456789012345678901234567899../-:\0\xb0";
-                (0..length)
+                let mut text: Vec<u8> = (0..length)
                     .map(|_| *random.choice(bytes).unwrap())
-                    .collect()
+                    .collect();
+                let endings = [
+                    "", "", "", "", "e-05", "E-7", "e+02", "e1", "e-37", "e-", "e--1",
+                ];
+                text.extend(random.choice(endings).unwrap().bytes());
+                text
             };
             let owned: Vec<Vec<u8>> = (0..300).map(|_| text()).collect();
             let texts: Vec<&[u8]> = owned.iter().map(Vec::as_slice).collect();
@@ -201,7 +262,7 @@ mod tests {
                 read += usize::from(found.is_some());
             }
         }
-        assert!(read > 20_000);
+        assert!(read > 15_000);
     }
 
     #[test]

@@ -4,7 +4,8 @@ use bumpalo::Bump;
 use jiff::tz::TimeZone;
 use mrrun_core::value::time::{Reading, plain_date};
 use mrrun_core::value::{
-    Column, Decimal, List, NumberMarks, Scalar, ShortNumbers, Type, Value, Values, text_or_list,
+    Column, Decimal, Gap, List, NumberMarks, Scalar, ShortNumbers, Type, Value, Values,
+    text_or_list,
 };
 
 use crate::items::{GiveItems, LONG_TEXT_BYTES, TakeItem, with_text};
@@ -144,12 +145,14 @@ pub(super) fn parse_numbers<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<
         return Column { values, gaps: None };
     }
 
+    let unread_rows = short.unread_rows(call.arena);
     let ShortNumbers { units, scales } = short;
     let mut gaps: Option<&mut [_]> = None;
     let mut wide_numbers = Vec::new();
-    for row in memchr::memchr_iter(ShortNumbers::NOT_READ, call.keep(scales)) {
+    for row in unread_rows.iter().map(|&row| row as usize) {
         let gap = match call.args[0].gap(row) {
             Some(gap) => gap,
+            None if texts[row].is_empty() => Gap::Null,
             None => match parse_number(texts[row], marks) {
                 Ok(number) => {
                     scales[row] = number.scale;

@@ -2,6 +2,7 @@
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
+use mrrun_core::simd::{Bits, COPY_SLACK, Isa, WINDOW, copy_short, vectorized};
 
 /// The length of `\uXXXX`.
 pub const UNICODE_ESCAPE_LENGTH: usize = 6;
@@ -72,13 +73,21 @@ pub fn unescaped<'a>(mut text: &[u8], arena: &'a Bump) -> &'a [u8] {
 
 /// Quoted text in which each quote is written twice.
 pub fn undoubled<'a>(text: &'a [u8], quote: u8, arena: &'a Bump) -> &'a [u8] {
-    let copy = arena.alloc_slice_copy(text);
+    let copy = arena.alloc_slice_fill_copy(text.len() + COPY_SLACK, 0);
     let mut length = 0;
-    let mut is_second = false;
-    for &byte in text {
-        copy[length] = byte;
-        length += usize::from(!is_second);
-        is_second = (byte == quote) & !is_second;
-    }
+    let mut start = 0;
+    vectorized!(|isa| {
+        for at in (0..text.len()).step_by(WINDOW) {
+            for place in Bits(isa.window(&text[at..]).equal(quote)) {
+                // The second quote of a pair stands before `start`.
+                if at + place >= start {
+                    length += copy_short(isa, &text[start..=at + place], &mut copy[length..]);
+                    start = at + place + 2;
+                }
+            }
+        }
+        let rest = text.get(start..).unwrap_or_default();
+        length += copy_short(isa, rest, &mut copy[length..]);
+    });
     &copy[..length]
 }

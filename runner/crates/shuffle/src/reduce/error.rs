@@ -19,7 +19,7 @@ pub enum ReduceError {
 /// Why an aggregate has no result for some group.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum AggregateProblem {
-    #[error("the sum has more than 38 digits")]
+    #[error("the sum has more than 38 digits; round its terms, or add them up as float(..)")]
     SumOverflow,
     #[error("the result has more than 38 digits")]
     ResultOverflow,

@@ -2,6 +2,7 @@
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
+use mrrun_core::simd::{WINDOW, places_of_true, vectorized};
 use mrrun_core::value::{Column, Value, Values};
 
 use super::cell::{self, CellOp, WIDE_WORDS};
@@ -70,6 +71,7 @@ impl GroupTable {
                 payloads,
                 &mut appender.words[index * self.cell_words..],
                 self.cell_words,
+                arena,
             ) {
                 // The merge combines records with equal keys, so a value that does not fit gets one
                 // of its own.
@@ -98,6 +100,36 @@ fn combine(
     payloads: &[u32],
     words: &mut [u64],
     cell_words: usize,
+    arena: &Bump,
+) -> Vec<usize> {
+    let Some(gaps) = column.gaps else {
+        return combine_values(op, column, payloads, words, cell_words);
+    };
+    // Rows with gaps are taken out first, as a branch on them would mispredict.
+    let has_value = arena.alloc_slice_fill_iter(gaps.iter().map(Option::is_none));
+    let rows = arena.alloc_slice_fill_copy(gaps.len() + WINDOW, 0);
+    let count = vectorized!(|isa| places_of_true(isa, has_value, rows));
+    let rows = &rows[..count];
+    let values = Column {
+        gaps: None,
+        ..*column
+    };
+    let values = values.gather(rows, arena);
+    let payloads = arena.alloc_slice_fill_iter(rows.iter().map(|&row| payloads[row as usize]));
+    let left_over = combine_values(op, &values, payloads, words, cell_words);
+    left_over
+        .iter()
+        .map(|&index| rows[index] as usize)
+        .collect()
+}
+
+/// As `combine`, for a column that has no gaps.
+fn combine_values(
+    op: CellOp,
+    column: &Column,
+    payloads: &[u32],
+    words: &mut [u64],
+    cell_words: usize,
 ) -> Vec<usize> {
     let has_fast_loop = match column.values {
         Values::Fixed(units, _) => cell_words > 1 || cell::are_narrow(units),
@@ -105,21 +137,11 @@ fn combine(
     };
     let mut left_over = Vec::new();
     let mut row = 0;
-    // Rows go through a fast loop, up to a gap or a row that it cannot combine. That one row takes
-    // the general way.
-    let mut next_gap = 0;
+    // Rows go through a fast loop, up to one that it cannot combine. That takes the general way.
     while row < payloads.len() {
         if has_fast_loop {
-            next_gap = next_gap.max(row);
-            next_gap += match column.gaps {
-                Some(gaps) => gaps[next_gap..]
-                    .iter()
-                    .take_while(|gap| gap.is_none())
-                    .count(),
-                None => payloads.len() - next_gap,
-            };
-            let values = column.slice_rows(row..next_gap).values;
-            let payloads = &payloads[row..next_gap];
+            let values = column.slice_rows(row..payloads.len()).values;
+            let payloads = &payloads[row..];
             // One copy of the loop for each operation.
             row += match op {
                 _ if cell_words > 1 => combine_wide(values, payloads, words, op),

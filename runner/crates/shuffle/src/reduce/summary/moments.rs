@@ -1,8 +1,9 @@
 //! Exact sums of a group's numbers, their squares and their products.
 //!
 //! A payload has a word of scales, a count, and sums of 256 bits: of x and x², and for two values
-//! also of y, y² and xy. A group's state is the offset of its last payload. Numbers of other scales
-//! start a new record, and the fold adds the records up.
+//! also of y, y² and xy. Numbers of other scales start a new record, and the fold adds the records
+//! up. A group's state is the offset of its last payload, and the high half of a payload's first
+//! word is that of the one before.
 
 use bumpalo::Bump;
 use ethnum::I256;
@@ -16,6 +17,10 @@ const HEADER_WORDS: usize = 2;
 const SUM_WORDS: usize = 4;
 /// The squares of 2^55 numbers below this add up in 256 bits. A larger number gets its own record.
 const MAX_SHARED_UNITS: u128 = 1 << 100;
+/// A number that is too large for its column's scale gets a multiple of this, so that few occur.
+const SCALE_STEP: u8 = 8;
+/// How many of a group's last records are looked at for one with a row's scales.
+const OPEN_RECORDS: usize = 8;
 /// A row's payload is prefetched this many rows ahead.
 const LOOKAHEAD: usize = 12;
 
@@ -134,11 +139,32 @@ fn narrow_units<'a>(column: &Column<'a>, scale: u8, arena: &'a Bump) -> Option<&
 
 /// The numbers at `scale`, but for those that it would give too many digits.
 fn wide_numbers<'a>(column: &Column<'a>, scale: u8, arena: &'a Bump) -> &'a [Decimal] {
-    let at_scale = |&number: &Decimal| match number.with_scale(scale) {
-        Some(scaled) if scaled.units.unsigned_abs() < MAX_SHARED_UNITS => scaled,
-        _ => number,
+    let at_scale = |&number: &Decimal| {
+        let shared = |scale| {
+            let scaled = number.with_scale(scale)?;
+            (scaled.units.unsigned_abs() < MAX_SHARED_UNITS).then_some(scaled)
+        };
+        shared(scale)
+            .or_else(|| shared(number.scale.next_multiple_of(SCALE_STEP)))
+            .unwrap_or(number)
     };
     arena.alloc_slice_fill_iter(column.slice(arena).iter().map(at_scale))
+}
+
+/// The payload that has these scales, from the one at `start` back.
+#[inline(always)]
+fn open_record(words: &[u64], mut start: u64, scales: u16) -> Option<usize> {
+    for _ in 0..OPEN_RECORDS {
+        if start == 0 {
+            break;
+        }
+        let first_word = words[start as usize];
+        if first_word as u16 == scales {
+            return Some(start as usize);
+        }
+        start = first_word >> u32::BITS;
+    }
+    None
 }
 
 #[inline(always)]
@@ -164,17 +190,21 @@ fn add_rows<const VALUES: usize>(
         let numbers = numbers_in(row);
         let x = numbers[0];
         let y = numbers[VALUES - 1];
-        let scales = u64::from(u16::from_le_bytes([x.scale, y.scale]));
+        let scales = u16::from_le_bytes([x.scale, y.scale]);
         let is_shared = x.units.unsigned_abs().max(y.units.unsigned_abs()) < MAX_SHARED_UNITS;
 
-        let mut start = appender.words[state as usize] as usize;
-        if start == 0 || appender.words[start] != scales || !is_shared {
-            start = writer.new_record(appender, row, words);
-            appender.words[start] = scales;
-            if is_shared {
-                appender.words[state as usize] = start as u64;
+        let last = appender.words[state as usize];
+        let start = match open_record(appender.words, last, scales) {
+            Some(start) if is_shared => start,
+            _ => {
+                let start = writer.new_record(appender, row, words);
+                appender.words[start] = last << u32::BITS | u64::from(scales);
+                if is_shared {
+                    appender.words[state as usize] = start as u64;
+                }
+                start
             }
-        }
+        };
         let (header, sums) = appender.words[start..start + words].split_at_mut(HEADER_WORDS);
         let sums = sums.as_chunks_mut().0;
         header[1] += 1;
