@@ -7,6 +7,7 @@ mod decimal;
 mod digits;
 mod display;
 mod division;
+pub mod float;
 mod gap;
 mod list;
 mod numeral;
@@ -21,7 +22,6 @@ mod total;
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::io::Write;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -100,7 +100,7 @@ impl Value<'_> {
         match self {
             Self::Text(text) => out.extend_from_slice(text),
             Self::Number(number) => number.write(out),
-            Self::Float(float) => write!(out, "{float}").expect("a vector takes any write"),
+            Self::Float(value) => float::write(value, out),
             Self::Bool(truth) => out.extend_from_slice(if truth { b"true" } else { b"false" }),
             Self::Time(instant) => time::write_time(instant, zone, out),
             Self::Date(date) => time::write_date(date, out),

@@ -58,6 +58,18 @@ impl NumberMarks {
         Some((signed(whole_number(text)?), 0))
     }
 
+    /// As `parse`, by the short way if there is one.
+    #[inline]
+    pub fn parse_quickly(&self, text: &[u8]) -> Result<Decimal, &'static str> {
+        match self.parse_short(text) {
+            Some((units, scale)) => Ok(Decimal {
+                units: units.into(),
+                scale,
+            }),
+            None => self.parse(text),
+        }
+    }
+
     /// Reads any number: with white space around it, a sign, grouped digits or an exponent.
     pub fn parse(&self, text: &[u8]) -> Result<Decimal, &'static str> {
         const MAX_DIGITS: i64 = Decimal::MAX_DIGITS as i64;

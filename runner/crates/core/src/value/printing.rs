@@ -1,15 +1,12 @@
 //! Writes columns of numbers as text, eight digits at a time and with no branch on their lengths.
 
+use std::hint::select_unpredictable;
+
 use bumpalo::Bump;
 
 use super::digits::NINE_DIGITS;
 use super::{Column, Decimal, Values};
 use crate::simd::vectorized;
-
-/// A number is short if it has no more digits than this, with the zero before a point.
-const SHORT_DIGITS: usize = 16;
-/// Holds a short number, its sign and its point, at its end.
-type Slot = [u8; 2 * SHORT_DIGITS];
 
 /// Each number as `Decimal::write` gives it, and nothing for a gap. `None` for other types.
 pub fn numbers_as_text<'a>(column: &Column, arena: &'a Bump) -> Option<&'a [&'a [u8]]> {
@@ -54,18 +51,43 @@ fn any_as_text(
     numbers: impl ExactSizeIterator<Item = Decimal> + Clone,
     arena: &Bump,
 ) -> &mut [&[u8]] {
-    let halves = arena.alloc_slice_fill_iter(numbers.clone().map(|number| {
-        let size = number.units.unsigned_abs() as u64;
-        let base = NINE_DIGITS as u64;
-        [(size / base) as i64, (size % base) as i64]
-    }));
-    let (padded, _) = padded_digits(halves.as_flattened(), arena).as_chunks::<2>();
-    let slots = arena.alloc_slice_fill_copy(padded.len(), Slot::default());
+    if numbers.clone().all(fits::<2>) {
+        words_as_text::<2>(numbers, arena)
+    } else {
+        words_as_text::<3>(numbers, arena)
+    }
+}
+
+/// Whether 64 bits hold its units, and so many words its digits, with the zero before a point.
+#[inline(always)]
+fn fits<const WORDS: usize>(number: Decimal) -> bool {
+    let limit = const { 10u128.pow(8 * WORDS as u32) }.min(u64::MAX.into());
+    (number.units.unsigned_abs() < limit) & (usize::from(number.scale) < 8 * WORDS)
+}
+
+#[inline(always)]
+fn words_as_text<const WORDS: usize>(
+    numbers: impl ExactSizeIterator<Item = Decimal> + Clone,
+    arena: &Bump,
+) -> &mut [&[u8]] {
+    let width = 8 * WORDS;
+    // `lay_out` reads on into the digits of the next number, so there is one to spare.
+    let groups = arena.alloc_slice_fill_copy(numbers.len() + 1, [0; WORDS]);
+    for (groups, number) in groups.iter_mut().zip(numbers.clone()) {
+        let mut rest = number.units.unsigned_abs() as u64;
+        for group in groups.iter_mut().rev() {
+            *group = (rest % NINE_DIGITS as u64) as i64;
+            rest /= NINE_DIGITS as u64;
+        }
+    }
+    let digits = padded_digits(groups.as_flattened(), arena).as_flattened();
+    let slot_bytes = 2 * width + 2;
+    let slots = arena.alloc_slice_fill_copy(numbers.len() * slot_bytes, 0);
     let mut long_text = Vec::new();
-    let rows = numbers.zip(padded).zip(slots);
-    arena.alloc_slice_fill_iter(rows.map(|((number, &digits), slot)| {
-        if is_short(number) {
-            return lay_out(number, u128::from_le_bytes(bytemuck::cast(digits)), slot);
+    let rows = numbers.zip(slots.chunks_exact_mut(slot_bytes)).enumerate();
+    arena.alloc_slice_fill_iter(rows.map(|(row, (number, slot))| {
+        if fits::<WORDS>(number) {
+            return lay_out::<WORDS>(number, &digits[row * width..][..2 * width], slot);
         }
         long_text.clear();
         number.write(&mut long_text);
@@ -73,28 +95,28 @@ fn any_as_text(
     }))
 }
 
+/// `digits` start with those of the number, with leading zeros. Each copy has a fixed length.
 #[inline(always)]
-fn is_short(number: Decimal) -> bool {
-    number.units.unsigned_abs() < const { 10u128.pow(SHORT_DIGITS as u32) }
-        && usize::from(number.scale) < SHORT_DIGITS
-}
-
-/// `digits` are those of a short number, with leading zeros and the first in the lowest byte.
-#[inline(always)]
-fn lay_out(number: Decimal, digits: u128, slot: &mut Slot) -> &[u8] {
-    const ZEROS: u128 = u128::from_le_bytes([b'0'; SHORT_DIGITS]);
+fn lay_out<'s, const WORDS: usize>(number: Decimal, digits: &[u8], slot: &'s mut [u8]) -> &'s [u8] {
+    let width = 8 * WORDS;
     let scale = usize::from(number.scale);
-    let point = slot.len() - 1 - scale;
-    slot[SHORT_DIGITS..].copy_from_slice(&digits.to_le_bytes());
-    // The shift drops the decimals, which are in their place already.
-    slot[point - SHORT_DIGITS..point].copy_from_slice(&(digits << (8 * scale)).to_le_bytes());
+    let whole_width = width - scale;
+    // The first byte is left for a sign.
+    let point = 1 + whole_width;
+    slot[1..][..width].copy_from_slice(&digits[..width]);
     slot[point] = b'.';
-    let leading_zeros = (digits ^ ZEROS).trailing_zeros() as usize / 8;
-    let whole_digits = (SHORT_DIGITS - scale).saturating_sub(leading_zeros).max(1);
-    let sign = point - whole_digits - 1;
+    slot[point + 1..][..width].copy_from_slice(&digits[whole_width..][..width]);
+
+    let mut leading_zeros = 0;
+    for word in digits[..width].as_chunks::<8>().0.iter().rev() {
+        let differences = u64::from_le_bytes(*word) ^ u64::from_le_bytes([b'0'; 8]);
+        let further = select_unpredictable(differences == 0, leading_zeros, 0);
+        leading_zeros = differences.trailing_zeros() as usize / 8 + further;
+    }
+    let sign = leading_zeros.min(whole_width - 1);
     slot[sign] = b'-';
     let start = sign + usize::from(number.units >= 0);
-    let end = slot.len() - usize::from(scale == 0);
+    let end = point + scale + usize::from(scale > 0);
     &slot[start..end]
 }
 
@@ -140,10 +162,13 @@ mod tests {
         }
     }
 
+    fn without_gaps(values: Values) {
+        check(Column { values, gaps: None });
+    }
+
     #[test]
     fn a_column_is_written_as_its_numbers_are_one_by_one() {
         let mut random = fastrand::Rng::with_seed(6);
-        let without_gaps = |values| check(Column { values, gaps: None });
         let tiny: Vec<i64> = (0..20_000).chain(99_980_000..NINE_DIGITS).collect();
         without_gaps(Values::Fixed(&tiny, 0));
 
@@ -151,10 +176,9 @@ mod tests {
         let edges = powers.flat_map(|power| [power - 1, power, 1 - power, -power]);
         let mut units: Vec<i64> = edges.chain([i64::MIN, i64::MAX]).collect();
         for alone in units.chunks(1) {
-            check(Column {
-                values: Values::Fixed(alone, 0),
-                gaps: None,
-            });
+            for scale in 0..26 {
+                without_gaps(Values::Fixed(alone, scale));
+            }
         }
         units.extend((0..2000).map(|_| random.i64(..) >> random.u8(..64)));
         for scale in 0..=38 {

@@ -9,15 +9,10 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{Offset, TimeZone};
 
-use super::{Column, ColumnBuilder, Decimal, NumberMarks, Scalar, Type, Values, numbers_as_text};
+use super::{Column, ColumnBuilder, Decimal, Scalar, Type, Values, float, numbers_as_text};
 
 /// No number has a scale this large.
 pub const CLOCK: u8 = 100;
-
-/// A decimal below this has at most 15 digits, so no shorter one stands for the same double.
-const SHORT_UNITS: f64 = 1e15;
-/// The most decimals that are tried before a double is spelled out.
-const MAX_TRIED_SCALE: u8 = 8;
 
 /// The instant that is `units` of this scale, at most 9, after 1970 began.
 #[inline(always)]
@@ -96,7 +91,9 @@ pub fn convert<'a>(
             let numbers = column.slice::<Decimal>(arena);
             map(column, arena, |row| Some(numbers[row].to_float()))
         }
-        (Values::Float(floats), Type::Number) => map(column, arena, |row| shortest(floats[row])),
+        (Values::Float(floats), Type::Number) => {
+            map(column, arena, |row| float::to_number(floats[row]).ok())
+        }
         (Values::Time(times), Type::Date) => map::<Date>(column, arena, |row| {
             Some(zone.to_datetime(times[row]).date())
         }),
@@ -122,40 +119,4 @@ fn map<'a, T: Scalar<'a>>(
         }
     }
     Some(converted.finish())
-}
-
-/// The number with the fewest digits that stands for `float`.
-#[inline(always)]
-fn shortest(float: f64) -> Option<Decimal> {
-    // Most are prices and measurements, so two decimals are tried first.
-    for (mut scale, factor) in [(2, 1e2), (MAX_TRIED_SCALE, 1e8)] {
-        let scaled = float * factor;
-        let mut units = (scaled + 0.5f64.copysign(scaled)) as i64;
-        if scaled.abs() < SHORT_UNITS && units as f64 / factor == float {
-            while scale > 0 && units % 10 == 0 {
-                units /= 10;
-                scale -= 1;
-            }
-            let units = units.into();
-            return Some(Decimal { units, scale });
-        }
-    }
-    NumberMarks::default()
-        .parse(float.to_string().as_bytes())
-        .ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_double_becomes_the_number_that_its_text_is() {
-        for units in (-3_000_000_000_000i64..3_000_000_000_000).step_by(777_777_701) {
-            for divisor in [1e-6, 1.0, 7.0, 1e1, 1e2, 1e5, 1e8, 1e12] {
-                let float = units as f64 / divisor;
-                assert_eq!(shortest(float).unwrap().to_string(), float.to_string());
-            }
-        }
-    }
 }

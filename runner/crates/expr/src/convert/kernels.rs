@@ -4,7 +4,7 @@ use bumpalo::Bump;
 use jiff::tz::TimeZone;
 use mrrun_core::value::time::{Reading, plain_date};
 use mrrun_core::value::{
-    Column, Decimal, Gap, List, NumberMarks, Scalar, ShortNumbers, Type, Value, Values,
+    Column, Decimal, Gap, List, NumberMarks, Scalar, ShortNumbers, Type, Value, Values, float,
     text_or_list,
 };
 
@@ -63,12 +63,8 @@ pub(super) fn to_text<'a>(call: &Call<'a>, zone: &TimeZone) -> Column<'a> {
     })
 }
 
-/// By way of the shortest digits that stand for the float, so that 0.1 stays 0.1.
 pub(super) fn float_to_number<'a>(call: &Call<'a>) -> Column<'a> {
-    call.map_first(|float: f64| {
-        let digits = format!("{float:e}");
-        Ok(NumberMarks::default().parse(digits.as_bytes())?)
-    })
+    call.map_first(|value: f64| Ok(float::to_number(value)?))
 }
 
 pub(super) fn bool_to_number<'a>(call: &Call<'a>) -> Column<'a> {
@@ -109,7 +105,7 @@ pub(super) fn parse_items<'a>(
             continue;
         };
         items.push(Ok(match kind {
-            Type::Number => Value::Number(parse_number(text, &marks)?),
+            Type::Number => Value::Number(marks.parse_quickly(text)?),
             Type::Float => Value::Float(marks.parse_float(text)?),
             Type::Bool => Value::Bool(parse_bool(text)?),
             Type::Time => Value::Time(Reading::parse_in(text, zone)?.instant(zone)?),
@@ -153,7 +149,7 @@ pub(super) fn parse_numbers<'a>(call: &Call<'a>, marks: &NumberMarks) -> Column<
         let gap = match call.args[0].gap(row) {
             Some(gap) => gap,
             None if texts[row].is_empty() => Gap::Null,
-            None => match parse_number(texts[row], marks) {
+            None => match marks.parse_quickly(texts[row]) {
                 Ok(number) => {
                     scales[row] = number.scale;
                     match i64::try_from(number.units) {
@@ -236,16 +232,5 @@ pub(super) fn parse_dates<'a>(call: &Call<'a>, zone: &TimeZone) -> Column<'a> {
     match call.arena.alloc_slice_try_fill_iter(plain) {
         Ok(dates) => Column::of(dates, call.arena),
         Err(()) => parse(call, |text| Reading::parse_in(text, zone)?.date(zone)),
-    }
-}
-
-#[inline]
-fn parse_number(text: &[u8], marks: &NumberMarks) -> Result<Decimal, &'static str> {
-    match marks.parse_short(text) {
-        Some((units, scale)) => Ok(Decimal {
-            units: units.into(),
-            scale,
-        }),
-        None => marks.parse(text),
     }
 }

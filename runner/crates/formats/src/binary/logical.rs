@@ -206,7 +206,10 @@ impl<'a> Converter<'a> {
         {
             return Column::of(floats, self.arena);
         }
-        self.spell(floats, |float, out| print(out, format_args!("{float}")))
+        self.spell(floats, |float, out| {
+            Value::Float(float).write(self.zone, out);
+            Ok(())
+        })
     }
 
     /// Instants end a day before dates do, and that last day often stands for "no end".
