@@ -252,6 +252,36 @@ fn a_large_window_counts_only_as_far_as_text_fills_it() {
 }
 
 #[test]
+fn pages_and_blocks_count_as_they_unpack() {
+    for (format, field, problem) in [
+        ("parquet", "wide", "0.bin: holding its pages needs at least"),
+        (
+            "sequence",
+            "key",
+            "0.bin: holding its blocks needs at least",
+        ),
+    ] {
+        let store = format!(
+            "[input]\nmax_record = '64MiB'\n[map]\nvalue = 'line as wide'\n\
+             [output]\nformat = '{format}'\ncompression = 'zstd'"
+        );
+        let sandbox = Sandbox::with_job(&store, &["x".repeat(50_000_000)]);
+        sandbox.mrrun(&["job.toml"]).exits(0);
+        let (_, stored) = sandbox.stored_parts("out").pop_first().unwrap();
+
+        let reader = Sandbox::new();
+        reader.write("in/0.bin", stored);
+        reader.job(&format!(
+            "[input]\nmax_record = '64MiB'\n[parser]\nkind = '{format}'\n\
+             [map]\nvalue = 'length({field})'\n[bad_records]\nmax_files = 1"
+        ));
+        within(&reader, "64MiB", "8").exits(1).says(&[problem]);
+        within(&reader, "256MiB", "8").exits(0);
+        assert_eq!(reader.published("out").text(), "50000000\n");
+    }
+}
+
+#[test]
 fn counters_whose_values_do_not_fit() {
     let job = "[map]\nvalue = '1'\n[[counter]]\nname = 'each'\nby = \"lpad(line, 10000)\"";
     let input: String = (0..3000).map(|at| format!("{at}\n")).collect();

@@ -1,6 +1,5 @@
 //! The commands and options around a run.
 
-
 use serde_json::{Value, json};
 
 use super::{SUM, dated, job, names, read, remove, text};

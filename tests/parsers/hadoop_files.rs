@@ -440,6 +440,7 @@ fn the_ranges_between_split_points_have_each_row_once() {
         (&Avro, avro(&json!("long"), "null", &blocks)),
     ];
     let request = Request {
+        headroom: &Default::default(),
         fields: &[],
         settings: &Default::default(),
         zone: &jiff::tz::TimeZone::UTC,

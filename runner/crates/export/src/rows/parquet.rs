@@ -33,6 +33,7 @@ pub(super) fn read(file: &InputFile, name: &Path, cells: &mut Cells) -> Result<(
         ..ReadSettings::default()
     };
     let request = Request {
+        headroom: &settings.headroom,
         fields: &fields,
         settings: &settings,
         zone,

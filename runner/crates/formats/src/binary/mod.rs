@@ -15,6 +15,7 @@ use bumpalo::Bump;
 use jiff::tz::TimeZone;
 use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
+use mrrun_core::headroom::Headroom;
 use mrrun_core::value::{Column, Gap};
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
@@ -43,6 +44,8 @@ pub struct Request<'r> {
     pub settings: &'r ReadSettings,
     /// For the times inside lists and records.
     pub zone: &'r TimeZone,
+    /// For large pages and blocks.
+    pub headroom: &'r Headroom,
     /// The size of a unit that stays in a core's cache.
     pub block_bytes: usize,
 }

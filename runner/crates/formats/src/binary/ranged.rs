@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use mrrun_core::error::{Error, IoContext, Result};
+use mrrun_core::headroom::{Reservation, Shortage};
 use mrrun_storage::listing::InputFile;
 use mrrun_storage::store::{self, Store};
 
@@ -62,6 +63,14 @@ impl RangedFile {
         }
     }
 
+    /// An error that names the file, and does not pass for damage to it.
+    pub fn too_large_for_memory(&self, shortage: Shortage) -> Error {
+        Error::Input {
+            path: self.path.clone(),
+            problem: shortage.to_string(),
+        }
+    }
+
     /// Fills `bytes` from `offset` on. They lie within the file.
     fn read_into(&self, mut offset: u64, mut bytes: &mut [u8]) -> Result<()> {
         while !bytes.is_empty() {
@@ -105,6 +114,8 @@ pub struct RangedReader {
     buffer: Vec<u8>,
     buffer_start: u64,
     filled: usize,
+    /// For the buffer, and for what its owner makes of it.
+    reservation: Reservation,
 }
 
 impl RangedReader {
@@ -123,7 +134,21 @@ impl RangedReader {
             buffer: Vec::new(),
             buffer_start: 0,
             filled: 0,
+            reservation: Reservation::default(),
         }
+    }
+
+    pub fn with_reservation(self, reservation: Reservation) -> Self {
+        Self {
+            reservation,
+            ..self
+        }
+    }
+
+    /// Comes before the reader and its owner hold this much together.
+    pub fn reserve(&self, bytes: usize) -> Result<()> {
+        let outcome = self.reservation.grow_to(bytes);
+        outcome.map_err(|shortage| self.file.too_large_for_memory(shortage))
     }
 
     pub fn position(&self) -> u64 {

@@ -71,6 +71,7 @@ impl BinarySource {
             fields,
             settings: &self.stand_in.settings,
             zone: &self.zone,
+            headroom: &self.stand_in.settings.headroom,
             block_bytes,
         }
     }
@@ -300,7 +301,10 @@ impl<'q> Queue<'q> {
     fn open(&self, listed: &InputFile) -> Result<OpenFile<'q>> {
         let source = self.source;
         let file = Arc::new(RangedFile::open(listed)?);
-        let request = source.request(&source.fields, self.scan.block_bytes);
+        let request = Request {
+            headroom: self.scan.headroom,
+            ..source.request(&source.fields, self.scan.block_bytes)
+        };
         let pieces = source.format.open(file.clone(), request)?;
         let fallbacks = source
             .fields

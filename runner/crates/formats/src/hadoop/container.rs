@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 use memchr::memmem::Finder;
 use mrrun_core::error::Result as RunResult;
+use mrrun_core::headroom::Reservation;
 use mrrun_core::value::Gap;
 
 use super::cursor::Cursor;
@@ -22,8 +23,13 @@ const MAX_HEADER_BYTES: usize = 16 << 20;
 const RECORDS_PER_LARGEST_BLOCK: usize = 16;
 /// However low `input.max_record` is, since a block has many records.
 const LEAST_BLOCK_LIMIT: usize = 256 << 20;
+/// So much of its blocks is part of a thread's own share of the memory.
+const USUAL_BYTES: usize = 2 << 20;
 /// A guess, for cutting a block into units before it is decompressed.
 const TYPICAL_ROW_BYTES: usize = 16;
+
+/// Comes before unpacking takes so many bytes.
+pub type Reserve<'r> = dyn Fn(usize) -> Result<()> + 'r;
 
 /// Rows as they are stored.
 pub struct Block {
@@ -42,7 +48,7 @@ pub trait Container: Send + Sync {
     fn read_block(&self, reader: &mut RangedReader, end: u64) -> Result<Block>;
 
     /// The block's rows, one after the other.
-    fn unpack(&self, block: Block) -> Result<Vec<u8>>;
+    fn unpack(&self, block: Block, reserve: &Reserve) -> Result<Vec<u8>>;
 
     /// Takes at least one row, and at most `rows`.
     fn decode<'a>(
@@ -123,7 +129,15 @@ pub fn read_declared(reader: &mut RangedReader, length: usize, limit: usize) -> 
     if length > limit {
         return Err(ReadError::TooLarge("a block"));
     }
+    // The caller keeps a copy.
+    reader.reserve(2 * length)?;
     Ok(reader.next_bytes(length)?)
+}
+
+fn block_reservation(request: Request) -> Reservation {
+    request
+        .headroom
+        .reservation("holding its blocks", USUAL_BYTES)
 }
 
 pub fn read_sync(reader: &mut RangedReader, sync: &[u8; SYNC_BYTES]) -> Result<()> {
@@ -148,9 +162,10 @@ impl<'r> ContainerFile<'r> {
         request: Request<'r>,
     ) -> Box<dyn BinaryFile<'r> + 'r> {
         let range = header_end.max(file.range.start)..file.range.end;
+        let reader = RangedReader::new(file.clone(), range, STORE_REQUEST_BYTES);
         Box::new(Self {
             container: Arc::new(container),
-            reader: RangedReader::new(file.clone(), range, STORE_REQUEST_BYTES),
+            reader: reader.with_reservation(block_reservation(request)),
             file,
             request,
         })
@@ -197,6 +212,8 @@ impl<'r> BinaryFile<'r> for ContainerFile<'r> {
             container: self.container.clone(),
             file: self.file.clone(),
             end: self.reader.position(),
+            stored_bytes: blocks.iter().map(|(_, block)| block.bytes.len()).sum(),
+            reservation: block_reservation(self.request),
             waiting: blocks,
             units: rows.div_ceil(unit_rows).clamp(1, u32::MAX as usize) as u32,
             unit_rows,
@@ -241,6 +258,9 @@ struct Blocks<'r> {
     end: u64,
     /// Each after its offset in the file.
     waiting: VecDeque<(u64, Block)>,
+    /// What those took at first.
+    stored_bytes: usize,
+    reservation: Reservation,
     units: u32,
     unit_rows: usize,
     rows_in_unit: usize,
@@ -272,7 +292,12 @@ impl Blocks<'_> {
                 rows_left: block.rows,
                 ..PlainBlock::default()
             };
-            current.bytes = self.container.unpack(block)?;
+            let reserve = |bytes: usize| {
+                let outcome = self.reservation.grow_to(self.stored_bytes + bytes);
+                Ok(outcome.map_err(|shortage| self.file.too_large_for_memory(shortage))?)
+            };
+            reserve(0)?;
+            current.bytes = self.container.unpack(block, &reserve)?;
         }
         Ok(())
     }

@@ -6,8 +6,10 @@ use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use zstd::zstd_safe::DCtx;
 
 use super::block_stream::{BlockCodec, MAX_RATIO};
+use super::container::Reserve;
 use super::error::{ReadError, Result};
 
+const STEP_BYTES: usize = 256 << 10;
 const TOO_LARGE: ReadError = ReadError::TooLarge("a block");
 
 #[derive(Clone, Copy)]
@@ -29,22 +31,28 @@ pub struct Unpacker<'p> {
     packing: Packing,
     /// The most that any `out` may grow to.
     limit: usize,
+    /// Is told each size that `out` is about to grow to.
+    reserve: &'p Reserve<'p>,
     zlib: Option<ZlibDecoder<&'p [u8]>>,
     zstd: Option<DCtx<'static>>,
 }
 
 impl<'p> Unpacker<'p> {
-    pub fn new(packing: Packing, limit: usize) -> Self {
+    pub fn new(packing: Packing, limit: usize, reserve: &'p Reserve<'p>) -> Self {
         Self {
             packing,
             limit,
+            reserve,
             zlib: None,
             zstd: None,
         }
     }
 
     pub fn append(&mut self, packed: &'p [u8], out: &mut Vec<u8>) -> Result<()> {
-        let room = self.limit.saturating_sub(out.len());
+        let room = Room {
+            limit: self.limit,
+            reserve: self.reserve,
+        };
         match self.packing {
             Packing::Deflate => read_all(DeflateDecoder::new(packed), room, out),
             Packing::Zlib => {
@@ -65,24 +73,39 @@ impl<'p> Unpacker<'p> {
     }
 }
 
-fn read_all(decoder: impl Read, room: usize, out: &mut Vec<u8>) -> Result<()> {
-    let length = decoder.take(room as u64 + 1).read_to_end(out);
-    if length.map_err(ReadError::Compression)? > room {
-        return Err(TOO_LARGE);
-    }
-    Ok(())
+/// How far `out` may grow.
+#[derive(Clone, Copy)]
+struct Room<'r> {
+    limit: usize,
+    reserve: &'r Reserve<'r>,
 }
 
-fn checked_snappy(packed: &[u8], room: usize, out: &mut Vec<u8>) -> Result<()> {
+/// The size is not known before, so memory is reserved a step at a time.
+fn read_all(mut decoder: impl Read, room: Room, out: &mut Vec<u8>) -> Result<()> {
+    loop {
+        (room.reserve)(out.len() + STEP_BYTES)?;
+        let length = decoder.by_ref().take(STEP_BYTES as u64).read_to_end(out);
+        let length = length.map_err(ReadError::Compression)?;
+        if out.len() > room.limit {
+            return Err(TOO_LARGE);
+        }
+        if length < STEP_BYTES {
+            return Ok(());
+        }
+    }
+}
+
+fn checked_snappy(packed: &[u8], room: Room, out: &mut Vec<u8>) -> Result<()> {
     let failed = |error| ReadError::Compression(io::Error::from(error));
     let Some((chunk, checksum)) = packed.split_last_chunk() else {
         return Err(ReadError::Corrupt("a block has no checksum"));
     };
     let length = snap::raw::decompress_len(chunk).map_err(failed)?;
-    if length > room.min(chunk.len() * MAX_RATIO) {
+    let start = out.len();
+    if start + length > room.limit || length > chunk.len() * MAX_RATIO {
         return Err(TOO_LARGE);
     }
-    let start = out.len();
+    (room.reserve)(start + length)?;
     out.resize(start + length, 0);
     let text = &mut out[start..];
     crate::snappy::decompress(chunk, text).map_err(ReadError::Compression)?;

@@ -14,7 +14,8 @@ use mrrun_expr::syntax::{FieldPath, PathSegment};
 use mrrun_storage::listing::InputFile;
 
 use super::container::{
-    self, Block, Container, ContainerFile, SYNC_BYTES, read_declared, read_number, read_sync,
+    self, Block, Container, ContainerFile, Reserve, SYNC_BYTES, read_declared, read_number,
+    read_sync,
 };
 use super::cursor::{Cursor, length};
 use super::error::{ReadError, Result};
@@ -132,10 +133,12 @@ impl Container for AvroFile<'_> {
         Ok(Block { rows, bytes })
     }
 
-    fn unpack(&self, block: Block) -> Result<Vec<u8>> {
+    fn unpack(&self, block: Block, reserve: &Reserve) -> Result<Vec<u8>> {
         let mut plain = Vec::new();
         match self.packing {
-            Some(packing) => Unpacker::new(packing, self.limit).append(&block.bytes, &mut plain)?,
+            Some(packing) => {
+                Unpacker::new(packing, self.limit, reserve).append(&block.bytes, &mut plain)?
+            }
             None => plain = block.bytes,
         }
         if block.rows > plain.len() + MAX_EMPTY_ROWS {

@@ -12,7 +12,8 @@ use crate::binary::{
     BinaryFile, BinaryFormat, ColumnBatch, Converter, Datum, RangedFile, RangedReader, Request,
 };
 use crate::hadoop::container::{
-    self, Block, Container, ContainerFile, SYNC_BYTES, read_declared, read_number, read_sync,
+    self, Block, Container, ContainerFile, Reserve, SYNC_BYTES, read_declared, read_number,
+    read_sync,
 };
 use crate::hadoop::cursor::{Cursor, length, write_vlong};
 use crate::hadoop::error::{ReadError, Result};
@@ -114,8 +115,8 @@ impl SequenceFile<'_> {
         Ok(Block { rows, bytes })
     }
 
-    fn unpack_values(&self, block: &Block, packing: Packing) -> Result<Vec<u8>> {
-        let mut unpacker = Unpacker::new(packing, self.limit);
+    fn unpack_values(&self, block: &Block, packing: Packing, reserve: &Reserve) -> Result<Vec<u8>> {
+        let mut unpacker = Unpacker::new(packing, self.limit, reserve);
         let mut cursor = Cursor(&block.bytes);
         let mut records = Vec::new();
         let mut value = Vec::new();
@@ -123,13 +124,19 @@ impl SequenceFile<'_> {
             let [key, packed] = next_record(&mut cursor)?;
             value.clear();
             unpacker.append(packed, &mut value)?;
+            reserve((records.len() + key.len()) / 2 + value.len())?;
             self.append_record(key, &value, &mut records)?;
         }
         Ok(records)
     }
 
-    fn unpack_buffers(&self, block: &Block, packing: Packing) -> Result<Vec<u8>> {
-        let mut unpacker = Unpacker::new(packing, self.limit);
+    fn unpack_buffers(
+        &self,
+        block: &Block,
+        packing: Packing,
+        reserve: &Reserve,
+    ) -> Result<Vec<u8>> {
+        let mut unpacker = Unpacker::new(packing, self.limit, reserve);
         let mut cursor = Cursor(&block.bytes);
         let mut plain = Vec::new();
         let mut ranges = [const { 0..0 }; BUFFERS_PER_BLOCK];
@@ -243,11 +250,13 @@ impl Container for SequenceFile<'_> {
         }
     }
 
-    fn unpack(&self, block: Block) -> Result<Vec<u8>> {
+    fn unpack(&self, block: Block, reserve: &Reserve) -> Result<Vec<u8>> {
+        // What is unpacked is then copied into records.
+        let reserve = &|bytes: usize| reserve(2 * bytes);
         match self.header.compressed {
             Compressed::Nothing => Ok(block.bytes),
-            Compressed::Values(packing) => self.unpack_values(&block, packing),
-            Compressed::Blocks(packing) => self.unpack_buffers(&block, packing),
+            Compressed::Values(packing) => self.unpack_values(&block, packing, reserve),
+            Compressed::Blocks(packing) => self.unpack_buffers(&block, packing, reserve),
         }
     }
 

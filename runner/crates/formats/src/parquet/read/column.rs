@@ -1,7 +1,5 @@
 //! Reads one leaf of one row group, a page at a time.
 
-use std::sync::Arc;
-
 use bumpalo::Bump;
 use mrrun_core::heap;
 
@@ -11,7 +9,7 @@ use super::footer::Chunk;
 use super::packed::Runs;
 use super::schema::Leaf;
 use super::values::{Decoder, Dictionary, PageValues, Raw};
-use crate::binary::{RangedFile, RangedReader};
+use crate::binary::RangedReader;
 use crate::parquet::spec::{bit_width, codec, encoding, page};
 use crate::parquet::thrift::Struct;
 
@@ -19,6 +17,8 @@ use crate::parquet::thrift::Struct;
 const HEADER_BYTES: [usize; 3] = [256, 64 << 10, 16 << 20];
 /// The pages of a few columns, which each row group takes anew.
 const REUSED_BYTES: usize = 4 << 20;
+/// What each takes besides its bytes, while the dictionary is read.
+const DICTIONARY_ENTRY_BYTES: usize = 24;
 /// The most entries that are decoded at once.
 pub const MAX_ENTRIES: usize = 1024;
 
@@ -35,6 +35,15 @@ pub struct ColumnReader {
     later_entries: u64,
     dictionary: Option<Dictionary>,
     page: Page,
+    held: Held,
+}
+
+/// The memory that a reader's buffers have grown to.
+#[derive(Default)]
+struct Held {
+    packed_page: usize,
+    page: usize,
+    dictionary: usize,
 }
 
 struct Page {
@@ -106,21 +115,17 @@ impl Header {
 }
 
 impl ColumnReader {
-    pub fn new(
-        file: Arc<RangedFile>,
-        leaf: Leaf,
-        chunk: &Chunk,
-        request_bytes: usize,
-        max_page_bytes: usize,
-    ) -> Self {
+    /// `input` is at the start of the chunk.
+    pub fn new(input: RangedReader, leaf: Leaf, chunk: &Chunk, max_page_bytes: usize) -> Self {
         heap::expect_reuse(REUSED_BYTES);
         Self {
             leaf,
-            input: RangedReader::new(file, chunk.bytes.clone(), request_bytes),
+            input,
             codec: chunk.codec,
             max_page_bytes,
             later_entries: chunk.entries,
             dictionary: None,
+            held: Held::default(),
             page: Page {
                 bytes: Vec::new(),
                 levels: Vec::new(),
@@ -260,11 +265,26 @@ impl ColumnReader {
         self.input.seek(end);
     }
 
+    fn reserve_for(&mut self, header: &Header) -> Result<()> {
+        let held = &mut self.held;
+        held.packed_page = held.packed_page.max(header.packed_size);
+        if header.kind == page::DICTIONARY {
+            // A count that the page cannot hold is found out as it is read.
+            let entries = header.entries.min(header.size);
+            held.dictionary = header.size + DICTIONARY_ENTRY_BYTES * entries;
+        } else {
+            held.page = held.page.max(header.size);
+        }
+        let total = held.packed_page + held.page + held.dictionary;
+        Ok(self.input.reserve(total)?)
+    }
+
     /// Fills the page's `bytes`, and its `levels` if the file keeps those apart.
     fn read_body(&mut self, header: &Header) -> Result<()> {
         if header.size.max(header.packed_size) > self.max_page_bytes {
             return Err(ReadError::TooLarge("the size that a page declares"));
         }
+        self.reserve_for(header)?;
         let mut packed = self.input.next_bytes(header.packed_size)?;
         if header
             .checksum

@@ -13,7 +13,7 @@ use super::field::{FieldReader, Location};
 use super::footer::{Chunk, RowGroup};
 use super::logical::Converter;
 use super::schema::Schema;
-use crate::binary::{ColumnBatch, Piece, RangedFile, Request};
+use crate::binary::{ColumnBatch, Piece, RangedFile, RangedReader, Request};
 
 /// A larger row group is shared among threads, which then each decompress the pages at the ends
 /// of their stretches.
@@ -24,6 +24,8 @@ const ENTRY_BYTES: u64 = 16;
 /// What the columns of one thread fetch from a store at a time, in all.
 const REQUEST_BYTES: usize = 4 << 20;
 const LEAST_REQUEST_BYTES: usize = 64 << 10;
+/// So much of its pages is part of a thread's own share of the memory.
+const USUAL_BYTES: usize = 2 << 20;
 /// A page may be this many times `input.max_record`. DuckDB writes pages of up to 100 MiB.
 const PAGE_RECORDS: usize = 16;
 const MAX_PAGE_BYTES: Range<usize> = 256 << 20..2 << 30;
@@ -143,7 +145,10 @@ impl Group {
         let max_page = (PAGE_RECORDS * max_record).clamp(MAX_PAGE_BYTES.start, MAX_PAGE_BYTES.end);
         let column = |(leaf, chunk): &(usize, Chunk)| {
             let leaf = info.schema.leaves[*leaf].clone();
-            ColumnReader::new(info.file.clone(), leaf, chunk, request_bytes, max_page)
+            let headroom = info.request.headroom;
+            let pages = headroom.reservation("holding its pages", USUAL_BYTES / leaf_count);
+            let input = RangedReader::new(info.file.clone(), chunk.bytes.clone(), request_bytes);
+            ColumnReader::new(input.with_reservation(pages), leaf, chunk, max_page)
         };
         let field = |chunks: &Vec<_>| FieldReader {
             columns: chunks.iter().map(column).collect(),
