@@ -265,7 +265,7 @@ fn pages_and_blocks_count_as_they_unpack() {
             "[input]\nmax_record = '64MiB'\n[map]\nvalue = 'line as wide'\n\
              [output]\nformat = '{format}'\ncompression = 'zstd'"
         );
-        let sandbox = Sandbox::with_job(&store, &["x".repeat(50_000_000)]);
+        let sandbox = Sandbox::with_job(&store, &["x".repeat(60_000_000)]);
         sandbox.mrrun(&["job.toml"]).exits(0);
         let (_, stored) = sandbox.stored_parts("out").pop_first().unwrap();
 
@@ -277,7 +277,7 @@ fn pages_and_blocks_count_as_they_unpack() {
         ));
         within(&reader, "64MiB", "8").exits(1).says(&[problem]);
         within(&reader, "256MiB", "8").exits(0);
-        assert_eq!(reader.published("out").text(), "50000000\n");
+        assert_eq!(reader.published("out").text(), "60000000\n");
     }
 }
 
