@@ -41,6 +41,18 @@ pub trait Isa: Copy {
         mask.count_ones() as usize
     }
 
+    /// As `write_positions`, and faster if the mask seldom has more than two bits.
+    #[inline(always)]
+    fn write_few_positions(self, mask: u64, base: usize, out: &mut [u32]) -> usize {
+        let count = mask.count_ones() as usize;
+        if count > 2 {
+            return self.write_positions(mask, base, out);
+        }
+        out[1] = base as u32 + (mask & mask.wrapping_sub(1)).trailing_zeros();
+        out[0] = base as u32 + mask.trailing_zeros();
+        count
+    }
+
     /// The part of `write_positions` that depends on the instructions.
     #[inline(always)]
     fn fill_positions(self, mut mask: u64, base: u32, out: &mut [u32; WINDOW]) {
@@ -76,12 +88,40 @@ pub trait Isa: Copy {
         }
     }
 
+    /// As `window`, for at most 16 bytes.
+    #[inline(always)]
+    fn short_window(self, bytes: &[u8]) -> Window<Self> {
+        Window {
+            isa: self,
+            lanes: self.load_short(bytes),
+            valid: self.low_bits(bytes.len()),
+        }
+    }
+
+    /// As `load`, where only the first 16 lanes count.
+    #[inline(always)]
+    fn load_short(self, bytes: &[u8]) -> Self::Lanes {
+        self.load(bytes)
+    }
+
+    /// The first 16 bytes as they are stored. Those past the end of a shorter slice hold anything.
+    #[inline(always)]
+    fn sixteen(self, bytes: &[u8]) -> [u64; 2] {
+        self.padded(bytes)
+    }
+
+    /// As `sixteen`, filled up with zeros.
+    #[inline(always)]
+    fn padded_sixteen(self, bytes: &[u8]) -> [u64; 2] {
+        first_sixteen_as_stored(bytes)
+    }
+
     /// The first 2, 4 or 8 words as they are stored, filled up with zeros.
     #[inline(always)]
     fn padded<const WORDS: usize>(self, bytes: &[u8]) -> [u64; WORDS] {
         const ONES_THEN_ZEROS: [[u8; WINDOW]; 2] = [[u8::MAX; WINDOW], [0; WINDOW]];
         if WORDS == 2 {
-            let words = first_sixteen_as_stored(bytes);
+            let words = self.padded_sixteen(bytes);
             return std::array::from_fn(|word| words[word]);
         }
         let lanes: [u64; 8] = bytemuck::cast(self.bytes(self.load(bytes)));

@@ -1,6 +1,9 @@
 //! Puts rows together from columns of text.
 
-use super::{Isa, WINDOW, vectorized};
+use super::{COPY_SLACK, Isa, WINDOW, copy_short, vectorized};
+
+/// This many cells tell whether a column has short ones.
+const SAMPLED_CELLS: usize = 16;
 
 /// Columns of text, with the text that goes between them.
 #[derive(Clone, Copy)]
@@ -43,8 +46,9 @@ impl RowJoiner<'_> {
         };
         let is_byte = |separator: &&[u8]| separator.len() == 1;
         if opening.is_empty() && !after_each.is_empty() && after_each.iter().all(is_byte) {
-            let bytes = after_each.iter().map(|separator| separator[0]);
-            let columns: Vec<_> = self.columns.iter().copied().zip(bytes).collect();
+            let columns = self.columns.iter().zip(after_each);
+            let columns = columns.map(|(cells, separator)| Delimited::new(cells, separator[0]));
+            let columns: Vec<_> = columns.collect();
             return write_delimited(&columns, rows, room, row_ended);
         }
         // A hot loop. Each cell is copied as a whole vector, and the next overwrites the excess.
@@ -67,10 +71,30 @@ impl RowJoiner<'_> {
     }
 }
 
+/// A column, and the byte that follows each cell.
+struct Delimited<'a> {
+    cells: &'a [&'a [u8]],
+    separator: u8,
+    /// Cells shorter than this take a narrower copy. It is 0 where that branch would mispredict.
+    short_limit: usize,
+}
+
+impl<'a> Delimited<'a> {
+    fn new(cells: &'a [&'a [u8]], separator: u8) -> Self {
+        let mut sample = cells.iter().take(SAMPLED_CELLS);
+        let are_short = sample.all(|cell| cell.len() < COPY_SLACK);
+        Self {
+            cells,
+            separator,
+            short_limit: if are_short { COPY_SLACK } else { 0 },
+        }
+    }
+}
+
 /// As `RowJoiner::write`, where one byte follows each column.
 #[inline(always)]
 fn write_delimited(
-    columns: &[(&[&[u8]], u8)],
+    columns: &[Delimited],
     rows: impl Iterator<Item = usize>,
     room: &mut [u8],
     mut row_ended: impl FnMut(usize, usize),
@@ -79,9 +103,14 @@ fn write_delimited(
         let room_bytes = room.len();
         let mut rest = &mut *room;
         for row in rows {
-            for &(cells, separator) in columns {
-                let length = isa.copy_over(cells[row], rest);
-                rest[length] = separator;
+            for column in columns {
+                let cell = column.cells[row];
+                let length = if cell.len() < column.short_limit {
+                    copy_short(isa, cell, rest)
+                } else {
+                    isa.copy_over(cell, rest)
+                };
+                rest[length] = column.separator;
                 rest = &mut rest[length + 1..];
             }
             row_ended(row, room_bytes - rest.len());

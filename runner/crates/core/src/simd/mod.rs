@@ -88,6 +88,12 @@ mod tests {
             assert_eq!(isa.padded::<2>(slice), padded[..2]);
             assert_eq!(isa.padded::<4>(slice), padded[..4]);
             assert_eq!(isa.padded::<8>(slice), padded);
+            let short = &slice[..slice.len().min(16)];
+            assert!(bytemuck::bytes_of(&isa.sixteen(slice)).starts_with(short));
+            assert_eq!(
+                isa.short_window(short).at_most(byte),
+                mask(&|b| b <= byte) & 0xffff
+            );
             let mut words = padded;
             words[random.usize(..8)] ^= random.u64(..2) << random.u8(..64);
             assert_eq!(isa.pads_to(slice, &words), words == padded);
@@ -128,6 +134,9 @@ mod tests {
             let marks = bits & random.u64(..) >> random.u8(..64);
             let count = isa.write_positions(marks, 7, &mut places);
             assert_eq!(count, Bits(marks).count());
+            let mut few = [0; WINDOW];
+            assert_eq!(isa.write_few_positions(marks, 7, &mut few), count);
+            assert_eq!(few[..count], places[..count]);
             assert!(
                 Bits(marks)
                     .zip(places)

@@ -8,11 +8,11 @@ use super::{Isa, first_sixteen};
 /// How far past its text `copy_short` may write.
 pub const COPY_SLACK: usize = 16;
 
-/// As [`Isa::copy_over`], for a target with less room to spare. Short text is followed by zeros.
+/// As [`Isa::copy_over`], for a target with less room to spare.
 #[inline(always)]
 pub fn copy_short(isa: impl Isa, text: &[u8], target: &mut [u8]) -> usize {
     if text.len() <= COPY_SLACK {
-        target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&isa.padded::<2>(text)));
+        target[..COPY_SLACK].copy_from_slice(bytemuck::bytes_of(&isa.sixteen(text)));
     } else {
         target[..text.len()].copy_from_slice(text);
     }

@@ -14,10 +14,15 @@ use super::{InstructionSet, Isa, WINDOW, portable};
 /// The smallest page that x86-64 has.
 const PAGE_BYTES: usize = 4096;
 
+/// Tells the compiler that a branch is seldom taken.
+#[cold]
+#[inline]
+fn cold_path() {}
+
+/// Whether `WIDTH` bytes, a power of two, from the slice's start stay short of the page's end.
 #[inline(always)]
-fn can_load_window(bytes: &[u8]) -> bool {
-    !bytes.is_empty()
-        && (bytes.as_ptr() as usize % PAGE_BYTES <= PAGE_BYTES - WINDOW || bytes.len() >= WINDOW)
+fn fits_page<const WIDTH: usize>(bytes: &[u8]) -> bool {
+    (bytes.as_ptr() as usize + WIDTH) & (PAGE_BYTES - WIDTH) != 0
 }
 
 /// For each length up to 16, a mask that keeps that many bytes.
@@ -41,7 +46,12 @@ pub fn first_eight(bytes: &[u8]) -> u64 {
 /// The first 16 bytes as little-endian words, filled up with zeros.
 #[inline(always)]
 pub fn first_sixteen(bytes: &[u8]) -> [u64; 2] {
-    if bytes.is_empty() || bytes.as_ptr() as usize % PAGE_BYTES > PAGE_BYTES - 16 {
+    // Two branches take fewer instructions than one on both conditions.
+    if bytes.is_empty() {
+        cold_path();
+        return [0, 0];
+    }
+    if !fits_page::<16>(bytes) {
         return copy_sixteen(bytes);
     }
     let (low, high): (u64, u64);
@@ -66,11 +76,7 @@ pub fn first_sixteen(bytes: &[u8]) -> [u64; 2] {
 
 #[cold]
 fn copy_sixteen(bytes: &[u8]) -> [u64; 2] {
-    if bytes.is_empty() {
-        [0, 0]
-    } else {
-        portable::first_sixteen(bytes)
-    }
+    portable::first_sixteen(bytes)
 }
 
 /// Starts loading `items[index]` into the cache. The index may be out of range.
@@ -109,6 +115,19 @@ impl Avx2 {
     }
 
     #[inline(always)]
+    fn short_lanes(self, bytes: &[u8]) -> __m128i {
+        if bytes.is_empty() {
+            cold_path();
+            return bytemuck::Zeroable::zeroed();
+        }
+        if !fits_page::<16>(bytes) {
+            return bytemuck::cast(copy_sixteen(bytes));
+        }
+        // SAFETY: the CPU has AVX2, and all 16 bytes are in the page of the slice's first.
+        unsafe { load_sixteen(bytes.as_ptr()) }
+    }
+
+    #[inline(always)]
     fn mask(self, [low, high]: [__m256i; 2]) -> u64 {
         // SAFETY: `self` exists, so the CPU has AVX2.
         unsafe {
@@ -138,6 +157,24 @@ unsafe fn load_window(start: *const u8) -> [__m256i; 2] {
     [low, high]
 }
 
+/// # Safety
+/// The 16 bytes from `start` must be mapped.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn load_sixteen(start: *const u8) -> __m128i {
+    let lanes;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "vmovdqu {}, [{}]",
+            out(xmm_reg) lanes,
+            in(reg) start,
+            options(pure, readonly, nostack, preserves_flags),
+        );
+    }
+    lanes
+}
+
 #[cold]
 fn copy_window(bytes: &[u8]) -> [u8; WINDOW] {
     portable::padded(bytes)
@@ -148,11 +185,39 @@ impl Isa for Avx2 {
 
     #[inline(always)]
     fn load(self, bytes: &[u8]) -> Self::Lanes {
-        if !can_load_window(bytes) {
-            return bytemuck::cast(copy_window(bytes));
+        if bytes.is_empty() {
+            cold_path();
+            return bytemuck::Zeroable::zeroed();
         }
-        // SAFETY: the CPU has AVX2, and `can_load_window` shows that the window is mapped.
+        if !fits_page::<WINDOW>(bytes) {
+            cold_path();
+            if bytes.len() < WINDOW {
+                return bytemuck::cast(copy_window(bytes));
+            }
+        }
+        // SAFETY: the CPU has AVX2, and the window is within the slice or its first page.
         unsafe { load_window(bytes.as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn load_short(self, bytes: &[u8]) -> Self::Lanes {
+        // SAFETY: `self` exists, so the CPU has AVX2.
+        unsafe {
+            let low = _mm256_zextsi128_si256(self.short_lanes(bytes));
+            [low, _mm256_setzero_si256()]
+        }
+    }
+
+    #[inline(always)]
+    fn sixteen(self, bytes: &[u8]) -> [u64; 2] {
+        bytemuck::cast(self.short_lanes(bytes))
+    }
+
+    #[inline(always)]
+    fn padded_sixteen(self, bytes: &[u8]) -> [u64; 2] {
+        let keep = bytemuck::cast(PREFIX_MASKS[bytes.len().min(16)]);
+        // SAFETY: every x86-64 CPU has SSE2.
+        bytemuck::cast(unsafe { _mm_and_si128(self.short_lanes(bytes), keep) })
     }
 
     #[inline(always)]

@@ -99,90 +99,177 @@ fn split_exponent(text: &[u8]) -> Option<(&[u8], i16)> {
 
 #[inline(always)]
 fn read_all(isa: impl Isa, texts: &[&[u8]], mark: u8, units: &mut [i64], scales: &mut [u8]) {
-    let marks = ONES * u64::from(mark ^ b'0');
     let mut short_words = [[0; 2]; PASS_TEXTS];
     let mut lengths = [0; PASS_TEXTS];
+    let mut reader = Reader::new(texts.first().copied().unwrap_or_default(), mark);
     let results = units
         .chunks_mut(PASS_TEXTS)
         .zip(scales.chunks_mut(PASS_TEXTS));
     for (texts, (units, scales)) in texts.chunks(PASS_TEXTS).zip(results) {
-        let count = texts.len().min(units.len()).min(scales.len());
-        for (row, text) in texts.iter().enumerate() {
-            short_words[row] = isa.padded(text);
-            lengths[row] = text.len() as u64;
+        for ((words, length), text) in short_words.iter_mut().zip(&mut lengths).zip(texts) {
+            *words = isa.sixteen(text);
+            *length = text.len() as i64;
         }
-        let longest = lengths[..count]
+        let lengths = &lengths[..texts.len()];
+        let longest = lengths
             .iter()
-            .fold(0, |most, &length| length.max(most));
+            .fold(0, |most, &length| (length as u32).max(most));
         if longest <= 8 {
-            for row in 0..count {
-                (units[row], scales[row]) = read_one([short_words[row][0]], lengths[row], marks);
-            }
+            reader.read(|row| [short_words[row][0]], lengths, units, scales);
         } else if longest <= 16 {
-            for row in 0..count {
-                (units[row], scales[row]) = read_one(short_words[row], lengths[row], marks);
-            }
+            reader.read(|row| short_words[row], lengths, units, scales);
         } else {
             let mut thirds = [0; PASS_TEXTS];
             for (third, text) in thirds.iter_mut().zip(texts) {
                 *third = isa.padded::<4>(text)[2];
             }
-            for row in 0..count {
-                let [first, second] = short_words[row];
-                (units[row], scales[row]) =
-                    read_one([first, second, thirds[row]], lengths[row], marks);
-            }
+            let words = |row: usize| [short_words[row][0], short_words[row][1], thirds[row]];
+            reader.read(words, lengths, units, scales);
         }
     }
 }
 
-/// The units and scale of a text that starts with these words.
-#[inline(always)]
+struct Reader {
+    /// What the decimal mark becomes among digits, in each byte.
+    marks: u64,
+    /// The first text's decimals, for as long as all have as many. That spares seeking each mark.
+    usual_scale: Option<u8>,
+}
+
+impl Reader {
+    #[inline(always)]
+    fn new(first: &[u8], mark: u8) -> Self {
+        let mut ending = first.iter().rev().take(8);
+        let decimals = ending.position(|&byte| byte == mark);
+        Self {
+            marks: ONES * u64::from(mark ^ b'0'),
+            usual_scale: Some(decimals.unwrap_or(0) as u8),
+        }
+    }
+
+    /// Reads the texts of one pass.
+    #[inline(always)]
+    fn read<const WORDS: usize>(
+        &mut self,
+        words: impl Fn(usize) -> [u64; WORDS],
+        lengths: &[i64],
+        units: &mut [i64],
+        scales: &mut [u8],
+    ) {
+        let count = lengths.len().min(units.len()).min(scales.len());
+        if let Some(scale) = self.usual_scale {
+            let mut failures = 0;
+            for row in 0..count {
+                let is_read;
+                let digits = Digits::new(words(row), lengths[row]);
+                (units[row], is_read) = digits.read_with_scale(scale, self.marks);
+                failures |= u64::from(!is_read);
+            }
+            if failures == 0 {
+                return scales.fill(scale);
+            }
+            self.usual_scale = None;
+        }
+        for row in 0..count {
+            (units[row], scales[row]) = Digits::new(words(row), lengths[row]).read(self.marks);
+        }
+    }
+}
+
+/// A text that ends at the top of the last word. Each byte is its digit's value, and the minus a
+/// leading zero.
+struct Digits<const WORDS: usize> {
+    words: [u64; WORDS],
+    is_negative: bool,
+    /// Signed, as those compare faster in vectors.
+    length: i64,
+}
+
 #[expect(clippy::needless_range_loop, reason = "these loops must unroll early")]
-fn read_one<const WORDS: usize>(mut words: [u64; WORDS], length: u64, marks: u64) -> (i64, u8) {
-    let is_negative = u64::from_le(words[0]) & 0xff == u64::from(b'-');
-    let unsigned_length = length - u64::from(is_negative);
-    // Each byte becomes its digit's value, and the minus a leading zero.
-    for word in &mut words {
-        *word = u64::from_le(*word) ^ ZEROS;
-    }
-    words[0] &= if is_negative { !0xff } else { !0 };
-    let mut digits = align_to_end(words, length);
+impl<const WORDS: usize> Digits<WORDS> {
+    const BYTES: i64 = 8 * WORDS as i64;
 
-    // The whole digits move up by one place, over the mark.
-    let mut has_mark = false;
-    let mut whole_bits = 0;
-    for word in (0..WORDS).rev() {
-        let whole = if has_mark {
-            u64::MAX
+    /// The text starts with these words.
+    #[inline(always)]
+    fn new(mut words: [u64; WORDS], length: i64) -> Self {
+        let is_negative = u64::from_le(words[0]) & 0xff == u64::from(b'-');
+        for word in &mut words {
+            *word = u64::from_le(*word) ^ ZEROS;
+        }
+        words[0] &= if is_negative { !0xff } else { !0 };
+        Self {
+            words: align_to_end(words, length as u64),
+            is_negative,
+            length,
+        }
+    }
+
+    /// The units and scale.
+    #[inline(always)]
+    fn read(mut self, marks: u64) -> (i64, u8) {
+        let mut has_mark = false;
+        let mut whole_bits = 0;
+        for word in (0..WORDS).rev() {
+            let whole = if has_mark {
+                u64::MAX
+            } else {
+                up_to_mark(self.words[word], marks)
+            };
+            self.move_up(word, whole);
+            has_mark = whole != 0;
+            whole_bits += i64::from(whole.count_ones());
+        }
+        let decimals = Self::BYTES - (whole_bits >> 3);
+        let scale = if has_mark { decimals } else { 0 };
+        let (units, is_valid) = self.join(scale + i64::from(has_mark));
+        let is_read = is_valid & (decimals != 0);
+        let not_read = i64::from(ShortNumbers::NOT_READ);
+        (units, if is_read { scale } else { not_read } as u8)
+    }
+
+    /// The units, and whether this is a number with that scale, which is less than 8.
+    #[inline(always)]
+    fn read_with_scale(mut self, scale: u8, marks: u64) -> (i64, bool) {
+        let has_mark = scale > 0;
+        let any = if has_mark { u64::MAX } else { 0 };
+        let last_whole = any >> (8 * scale);
+        let mark_byte = last_whole ^ last_whole >> 8;
+        let is_marked = (self.words[WORDS - 1] ^ marks) & mark_byte == 0;
+        for word in (0..WORDS).rev() {
+            self.move_up(word, if word + 1 == WORDS { last_whole } else { any });
+        }
+        let (units, is_valid) = self.join(i64::from(scale) + i64::from(has_mark));
+        (units, is_valid & is_marked)
+    }
+
+    /// Moves the digits in `whole` up by one place, over the mark. Words go from last to first.
+    #[inline(always)]
+    fn move_up(&mut self, word: usize, whole: u64) {
+        let words = &mut self.words;
+        let carried = if word > 0 { words[word - 1] >> 56 } else { 0 };
+        words[word] = (words[word] << 8 | carried) & whole | words[word] & !whole;
+    }
+
+    /// The units, and whether all are digits, of which one or more stand before the fraction.
+    #[inline(always)]
+    fn join(self, fraction_bytes: i64) -> (i64, bool) {
+        let has_whole = self.length - i64::from(self.is_negative) > fraction_bytes;
+        let mut is_valid = has_whole & (self.length <= Self::BYTES);
+        is_valid &= WORDS < 3 || join_digits(self.words[0]) < FIRST_OF_THREE_LIMIT;
+        let mut magnitude = 0i64;
+        for word in 0..WORDS {
+            is_valid &= are_digits(self.words[word]);
+            magnitude = magnitude
+                .wrapping_mul(NINE_DIGITS)
+                .wrapping_add(join_digits(self.words[word]));
+        }
+        let units = if self.is_negative {
+            magnitude.wrapping_neg()
         } else {
-            up_to_mark(digits[word], marks)
+            magnitude
         };
-        let carried = if word > 0 { digits[word - 1] >> 56 } else { 0 };
-        digits[word] = (digits[word] << 8 | carried) & whole | digits[word] & !whole;
-        has_mark = whole != 0;
-        whole_bits += u64::from(whole.count_ones());
+        (units, is_valid)
     }
-    let bytes = 8 * WORDS as u64;
-    let scale = if has_mark { bytes - whole_bits / 8 } else { 0 };
-
-    let has_loose_mark = has_mark & ((scale == 0) | (scale + 1 == unsigned_length));
-    let mut is_read = (unsigned_length > 0) & (length <= bytes) & !has_loose_mark;
-    is_read &= WORDS < 3 || join_digits(digits[0]) < FIRST_OF_THREE_LIMIT;
-    let mut magnitude = 0i64;
-    for word in 0..WORDS {
-        is_read &= are_digits(digits[word]);
-        magnitude = magnitude
-            .wrapping_mul(NINE_DIGITS)
-            .wrapping_add(join_digits(digits[word]));
-    }
-    let units = if is_negative {
-        magnitude.wrapping_neg()
-    } else {
-        magnitude
-    };
-    let not_read = u64::from(ShortNumbers::NOT_READ);
-    (units, if is_read { scale } else { not_read } as u8)
 }
 
 /// Moves the last of `length` bytes to the top of the last word. What lies past it drops out.
@@ -263,6 +350,43 @@ mod tests {
             }
         }
         assert!(read > 15_000);
+    }
+
+    #[test]
+    fn one_odd_text_among_numbers_of_one_scale_is_read_as_it_is_alone() {
+        let mut random = fastrand::Rng::with_seed(9);
+        let arena = Bump::new();
+        for _ in 0..3000 {
+            let scale = random.usize(..10);
+            let most_digits = random.u32(1..10);
+            let mut number = || {
+                let sign = random.choice(["", "-"]).unwrap();
+                let whole = random.u32(..10u32.pow(most_digits));
+                let fraction = &format!(".{:09}", random.u32(..1_000_000_000))[..=scale];
+                format!("{sign}{whole}{}", fraction.trim_end_matches('.')).into_bytes()
+            };
+            let mut owned: Vec<Vec<u8>> = (0..20).map(|_| number()).collect();
+            let odd = &mut owned[random.usize(..20)];
+            let place = random.usize(..odd.len());
+            match random.u8(..4) {
+                0 => odd[place] = *random.choice(b"5.-,/:").unwrap(),
+                1 => odd.truncate(place),
+                2 => drop(odd.drain(..place)),
+                _ => {}
+            }
+            let texts: Vec<&[u8]> = owned.iter().map(Vec::as_slice).collect();
+            let numbers = ShortNumbers::read(&texts, b'.', &arena);
+            for (row, text) in texts.iter().enumerate() {
+                let marks = NumberMarks::default();
+                if numbers.scales[row] == ShortNumbers::NOT_READ {
+                    assert_eq!(marks.parse_short(text), None, "{text:?}");
+                } else {
+                    let number = marks.parse(text).unwrap();
+                    assert_eq!(number.units, numbers.units[row].into());
+                    assert_eq!(number.scale, numbers.scales[row]);
+                }
+            }
+        }
     }
 
     #[test]

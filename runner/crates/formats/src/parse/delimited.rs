@@ -421,7 +421,7 @@ impl Splitter<'_> {
         let line_breaks = vectorized!(|isa| scan_table(isa, delimiter, text, &mut self.tables))?;
         let table = self.tables.table(batch)?;
         // A record of several lines has line breaks that separate nothing.
-        if line_breaks != table.line_breaks() {
+        if !table.has_line_breaks(line_breaks) {
             return None;
         }
         // An empty record would pass for one word.

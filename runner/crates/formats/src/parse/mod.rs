@@ -15,6 +15,7 @@ mod markup;
 mod nulls;
 mod paths;
 mod regex;
+mod row_heads;
 mod rows;
 mod stamps;
 mod syslog;

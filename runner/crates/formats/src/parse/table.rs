@@ -1,6 +1,7 @@
 //! Splits a whole batch at once, if all its records have the same number of cells.
 //!
 //! One pass notes every separator, line breaks too. A column's cells then lie at a fixed stride.
+//! Where a framer has masks and the wanted cells come early, [`RowHeads`] spares that pass.
 
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use bumpalo::Bump;
 use mrrun_core::simd::{Isa, WINDOW, Window, vectorized};
 use mrrun_core::value::Column;
 
+use super::row_heads::RowHeads;
 use super::{Batch, Separators, offset_in};
 
 /// The buffer is made large enough for this much text at a time.
@@ -21,19 +23,28 @@ pub struct TableFinder {
     starts: Vec<u32>,
     count: usize,
     paused_batches: u8,
+    batches_without_heads: u8,
     needs_cleaning: bool,
 }
 
 pub struct Table<'f, 'a> {
-    text: &'a [u8],
-    starts: &'f [u32],
-    /// More than `cells` where a line end has two bytes.
-    stride: usize,
-    rows: usize,
+    places: Places<'f, 'a>,
     /// In each row.
     pub cells: usize,
     /// If not, no cell needs trimming, nor has quotes.
     pub needs_cleaning: bool,
+}
+
+/// Where a table's cells are.
+enum Places<'f, 'a> {
+    Heads(RowHeads<'a>),
+    Starts {
+        text: &'a [u8],
+        starts: &'f [u32],
+        /// More than the cells of a row where a line end has two bytes.
+        stride: usize,
+        rows: usize,
+    },
 }
 
 impl TableFinder {
@@ -75,12 +86,40 @@ impl TableFinder {
         self.needs_cleaning = blanks | window.at_most(b' ') & !found != 0;
     }
 
-    /// As `scan`, for the part of a block that is at `place`, if a framer has done the work.
-    pub fn take_over(&mut self, separators: &Separators, place: Range<usize>) -> Option<()> {
+    /// The table, if there is one, from the work that a framer has done. `reach` is told how many
+    /// cells a row has, and gives how many of them are read, from the first on.
+    pub fn take_over<'a>(
+        &mut self,
+        separators: &Separators,
+        batch: &Batch<'a>,
+        reach: impl Fn(usize) -> usize,
+    ) -> Option<Table<'_, 'a>> {
+        let start = offset_in(batch.block, batch.records.first()?);
+        let place = start..start + batch.span().len();
         let covered = &separators.covered;
         if place.start < covered.start || place.end > covered.end {
             return None;
         }
+        self.needs_cleaning = !separators.are_cells_plain;
+        if self.batches_without_heads > 0 {
+            self.batches_without_heads -= 1;
+        } else if let Some(heads) = RowHeads::find(separators, batch, reach) {
+            self.paused_batches = 0;
+            return Some(Table {
+                places: Places::Heads(heads),
+                cells: heads.cells,
+                needs_cleaning: self.needs_cleaning,
+            });
+        } else {
+            self.batches_without_heads = PAUSED_BATCHES;
+        }
+        self.note_separators(separators, place);
+        self.table(batch)
+    }
+
+    /// As `scan`, for the part of a block that is at `place`.
+    fn note_separators(&mut self, separators: &Separators, place: Range<usize>) {
+        let covered = &separators.covered;
         let start = place.start - covered.start;
         let end = place.end - covered.start;
         let masks = &separators.masks[start / WINDOW..end.div_ceil(WINDOW)];
@@ -91,8 +130,6 @@ impl TableFinder {
         }
         self.room_after(count)[count] = place.len() as u32 + 1;
         self.count = count + 1;
-        self.needs_cleaning = !separators.are_cells_plain;
-        Some(())
     }
 
     /// The text starts `skew` bytes into the first window. Returns how many cells have a start.
@@ -145,10 +182,12 @@ impl TableFinder {
         }
         self.paused_batches = 0;
         Some(Table {
-            text,
-            starts,
-            stride,
-            rows,
+            places: Places::Starts {
+                text,
+                starts,
+                stride,
+                rows,
+            },
             cells,
             needs_cleaning: self.needs_cleaning,
         })
@@ -176,9 +215,12 @@ fn note(isa: impl Isa, separators: u64, at: usize, starts: &mut [u32]) -> usize 
 }
 
 impl<'a> Table<'_, 'a> {
-    /// How many line breaks there are between the rows.
-    pub fn line_breaks(&self) -> usize {
-        (self.rows - 1) * (self.stride - self.cells + 1)
+    /// Whether it takes just this many line breaks to part the rows.
+    pub fn has_line_breaks(&self, count: usize) -> bool {
+        match self.places {
+            Places::Starts { stride, rows, .. } => count == (rows - 1) * (stride - self.cells + 1),
+            Places::Heads(_) => false,
+        }
     }
 
     /// The cells at `index`, which is less than `cells`, each as `clean` gives it.
@@ -189,17 +231,26 @@ impl<'a> Table<'_, 'a> {
         arena: &'a Bump,
         clean: impl Fn(&'a [u8]) -> &'a [u8],
     ) -> Column<'a> {
-        let Self { text, stride, .. } = *self;
-        let mut starts = &self.starts[index..];
-        let cells = arena.alloc_slice_fill_with(
-            self.rows,
-            #[inline(always)]
-            move |_| {
-                let cell = &text[starts[0] as usize..starts[1] as usize - 1];
-                starts = &starts[stride..];
-                clean(cell)
-            },
-        );
+        let cells = match self.places {
+            Places::Heads(heads) => heads.cells_at(index, arena, clean),
+            Places::Starts {
+                text,
+                starts,
+                stride,
+                rows,
+            } => {
+                let mut starts = &starts[index..];
+                arena.alloc_slice_fill_with(
+                    rows,
+                    #[inline(always)]
+                    move |_| {
+                        let cell = &text[starts[0] as usize..starts[1] as usize - 1];
+                        starts = &starts[stride..];
+                        clean(cell)
+                    },
+                )
+            }
+        };
         Column::of(cells, arena)
     }
 

@@ -6,6 +6,7 @@
 use std::hint::select_unpredictable;
 
 use bumpalo::Bump;
+use mrrun_core::simd::vectorized;
 use mrrun_core::value::{Column, ColumnBuilder, Decimal, Gap, Total, Value, Values};
 
 use super::error::AggregateProblem;
@@ -35,6 +36,19 @@ impl CellOp {
             Self::Count | Self::Sum => (old & !0xff).checked_add(new),
             Self::Min => Some(select_unpredictable((old == 0) | (new < old), new, old)),
             Self::Max => Some(select_unpredictable((old == 0) | (new > old), new, old)),
+        }
+    }
+
+    /// As `combine_narrow`, but `None` for an empty cell too. That takes fewer instructions.
+    #[inline(always)]
+    pub fn combine_filled(self, old: i64, units: i64, scale: u8) -> Option<i64> {
+        if old as u8 != scale + 1 {
+            return None;
+        }
+        match self {
+            Self::Count | Self::Sum => old.checked_add(units << 8),
+            Self::Min => Some(old.min(narrow(units, scale))),
+            Self::Max => Some(old.max(narrow(units, scale))),
         }
     }
 
@@ -129,10 +143,11 @@ pub fn power_of_ten(exponent: u8) -> Option<i64> {
 }
 
 pub fn are_narrow(units: &[i64]) -> bool {
-    units
-        .iter()
-        .fold(0, |all, units| all | (units ^ (units >> 63)))
-        < NARROW_LIMIT
+    let mut all = 0;
+    vectorized!(|_isa| for units in units {
+        all |= units.wrapping_add(NARROW_LIMIT) as u64;
+    });
+    all < 2 * NARROW_LIMIT as u64
 }
 
 /// `None` if a value does not fit.

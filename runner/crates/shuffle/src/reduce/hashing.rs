@@ -90,10 +90,10 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
         for (row, &key) in keys.iter().enumerate() {
             starts[row] = isa.padded(key);
             lengths[row] = key.len() as u32;
-            sums[row] = 0;
         }
         // A vector takes several narrow keys at once, but only if it is a word at a time.
         if WORDS == 2 {
+            sums.fill(0);
             for word in 0..WORDS {
                 for (sum, start) in sums.iter_mut().zip(&*starts) {
                     *sum = sum.wrapping_add(hasher.term(word, start[word]));

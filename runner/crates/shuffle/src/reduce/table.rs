@@ -176,9 +176,14 @@ fn combine_narrow(
     op: impl Fn() -> CellOp,
 ) -> usize {
     match values {
-        Values::Fixed(units, scale) => combine_each(units, payloads, words, |old, &units| {
-            op().combine_narrow(old, cell::narrow(units, scale))
-        }),
+        Values::Fixed(units, scale) => {
+            let done = combine_each(units, payloads, words, |old, &units| {
+                op().combine_filled(old, units, scale)
+            });
+            done + combine_each(&units[done..], &payloads[done..], words, |old, &units| {
+                op().combine_narrow(old, cell::narrow(units, scale))
+            })
+        }
         Values::Decimal(numbers) => combine_each(numbers, payloads, words, |old, &number| {
             op().combine_mixed(old, cell::try_narrow(number)?)
         }),

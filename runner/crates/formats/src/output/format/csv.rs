@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
-use mrrun_core::simd::{Isa, vectorized};
+use mrrun_core::simd::vectorized;
 use mrrun_core::value::Column;
 
 use super::cells::{self, Cells};
@@ -51,14 +51,11 @@ fn encode_column<'a>(layout: &Layout, column: &Column<'a>, arena: &'a Bump) -> R
     if cells::are_safe_numbers(column, separator) {
         return Ok(plain);
     }
-    let separator_start = separator[0];
+    let special = [b'\n', b'\r', separator[0], b'"'];
     let cells = arena.alloc_slice_copy(plain);
     let mut quoted = Vec::new();
     vectorized!(|isa| for (row, cell) in cells.iter_mut().enumerate() {
-        let special = isa.position(cell, |window| {
-            window.line_breaks() | window.equal(separator_start) | window.equal(b'"')
-        });
-        if special.is_some() || (has_bare_end(cell) && column.gap(row).is_none()) {
+        if cells::has(isa, cell, special) || (has_bare_end(cell) && column.gap(row).is_none()) {
             quoted.clear();
             quote(cell, &mut quoted);
             *cell = arena.alloc_slice_copy(&quoted);

@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
-use mrrun_core::simd::{Isa, WINDOW, vectorized};
+use mrrun_core::simd::vectorized;
 use mrrun_core::value::Column;
 
 use super::cells::{self, Cells};
@@ -49,37 +49,19 @@ impl Encoder for Text {
 
 fn escape_all<'a>(plain: Cells<'a>, separator: Option<&[u8]>, arena: &'a Bump) -> Cells<'a> {
     let special = separator.map_or(b'\n', |separator| separator[0]);
-    if !vectorized!(|isa| any_has(isa, plain, special)) {
+    if !cells::may_have(plain, [b'\n', b'\r', special]) {
         return plain;
     }
     let cells = arena.alloc_slice_copy(plain);
     let mut escaped = Vec::new();
     vectorized!(|isa| for cell in cells.iter_mut() {
-        if any_has(isa, &[*cell], special) {
+        if cells::has(isa, cell, [b'\n', b'\r', special]) {
             escaped.clear();
             escape(cell, separator, &mut escaped);
             *cell = arena.alloc_slice_copy(&escaped);
         }
     });
     cells
-}
-
-/// Whether a cell may have a line break or `special`. Hot loop: it has no branch for a short cell.
-#[inline(always)]
-fn any_has(isa: impl Isa, cells: &[&[u8]], special: u8) -> bool {
-    let mut found = 0;
-    for &cell in cells {
-        let mut rest = cell;
-        loop {
-            let window = isa.window(rest);
-            found |= window.line_breaks() | window.equal(special);
-            if rest.len() <= WINDOW {
-                break;
-            }
-            rest = &rest[WINDOW..];
-        }
-    }
-    found != 0
 }
 
 fn escape(mut text: &[u8], separator: Option<&[u8]>, out: &mut Vec<u8>) {

@@ -13,7 +13,7 @@ use crate::parse::delimited::FieldPosition;
 use crate::parse::grid::{Grid, NULL};
 use crate::parse::nulls::NullTexts;
 use crate::parse::table::{Table, TableFinder};
-use crate::parse::{Batch, Parsed, Parser, offset_in};
+use crate::parse::{Batch, Parsed, Parser};
 
 #[derive(Default)]
 pub struct Cells {
@@ -169,12 +169,16 @@ impl Cells {
         if !self.tables.is_due() {
             return None;
         }
-        let text = batch.span();
-        let start = offset_in(batch.block, batch.records.first()?);
-        self.tables
-            .take_over(separators, start..start + text.len())?;
+        let reach = |cells| {
+            let wanted = layout
+                .positions
+                .iter()
+                .map(|position| position.index(cells));
+            let last = wanted.filter(|&index| index < cells).max();
+            last.map_or(0, |last| last + 1)
+        };
+        let table = self.tables.take_over(separators, batch, reach)?;
         let has_escapes = separators.has_escapes;
-        let table = self.tables.table(batch)?;
         if table.cells > layout.width {
             return None;
         }

@@ -18,6 +18,7 @@ const CHUNK_BYTES: usize = 4096;
 const MOST_RESERVED_BYTES: usize = 1 << 20;
 /// Rows go through the sieve this many at a time.
 const PASS_ROWS: usize = 128;
+const LONG_ROW_BYTES: usize = 40;
 
 pub struct RegularRows<'r> {
     layout: &'r CsvLayout,
@@ -38,6 +39,7 @@ impl<'r> RegularRows<'r> {
                 rows: [const { 0..0 }; _],
                 first_words: [0; _],
                 sieve_bits: [0; _],
+                has_returns: false,
             },
         }
     }
@@ -54,6 +56,7 @@ impl<'r> RegularRows<'r> {
             is_regular: true,
             blanks: 0,
             lines: 0,
+            are_rows_long: false,
         };
         self.separators.masks.clear();
         self.separators
@@ -96,24 +99,19 @@ impl<'r> RegularRows<'r> {
         while finder.is_regular && finder.at < text.len() {
             chunk_bytes = CHUNK_BYTES.min(2 * chunk_bytes);
             let chunk = &text[finder.at..text.len().min(finder.at + chunk_bytes)];
-            let syntax = finder.scanner.syntax_of(chunk);
+            let (syntax, has_returns) = finder.scanner.syntax_of(chunk);
+            self.pass.has_returns = has_returns;
             let ends = &mut self.ends[..];
             self.separators.are_cells_plain &= syntax == Syntax::Plain;
             let masks = &mut self.separators.masks;
             let known = masks.len();
             masks.resize(known + chunk.len().div_ceil(WINDOW), 0);
             let masks = &mut masks[known..];
-            let count = match syntax {
-                // Each gets a loop of its own.
-                Syntax::Plain => {
-                    vectorized!(|isa| finder.find(isa, Syntax::Plain, chunk, ends, masks))
-                }
-                Syntax::Quoted => {
-                    vectorized!(|isa| finder.find(isa, Syntax::Quoted, chunk, ends, masks))
-                }
-                Syntax::Escaped => {
-                    vectorized!(|isa| finder.find(isa, Syntax::Escaped, chunk, ends, masks))
-                }
+            // Half a line end may have come with the last chunk.
+            let count = if has_returns || finder.after_return != 0 {
+                finder.find_by_syntax::<true>(syntax, chunk, ends, masks)
+            } else {
+                finder.find_by_syntax::<false>(syntax, chunk, ends, masks)
             };
             for ends in self.ends[..count].chunks(PASS_ROWS) {
                 start = vectorized!(|_isa| self.pass.load(sieve, text, start, ends));
@@ -154,34 +152,43 @@ struct RowPass {
     /// The eight bytes from each row's start.
     first_words: [u64; PASS_ROWS],
     sieve_bits: [u32; PASS_ROWS],
+    /// If not, each line end is one byte.
+    has_returns: bool,
 }
 
 impl RowPass {
     /// Takes the rows that have these ends, and returns where the next starts.
     #[inline(always)]
-    fn load(&mut self, sieve: Sieve, text: &[u8], mut start: usize, ends: &[u32]) -> usize {
+    fn load(&mut self, sieve: Sieve, text: &[u8], start: usize, ends: &[u32]) -> usize {
         let rows = &mut self.rows[..ends.len()];
         let first_words = &mut self.first_words[..ends.len()];
         let sieve_bits = &mut self.sieve_bits[..ends.len()];
-        for (row, &end) in ends.iter().enumerate() {
-            rows[row] = start as u32..end;
-            let end = end as usize;
-            // A row starts no later than it ends.
-            let Some(room) = text.get(end..end + 8) else {
-                first_words[row] = first_eight(&text[start..]);
-                start = end + 1 + usize::from(text[end..].starts_with(b"\r\n"));
-                continue;
+        let after = |end: u32| end + 1 + u32::from(text[end as usize..].starts_with(b"\r\n"));
+        rows[0] = start as u32..ends[0];
+        let later_rows = rows[1..].iter_mut().zip(ends).zip(&ends[1..]);
+        if self.has_returns {
+            later_rows.for_each(|((row, &before), &end)| *row = after(before)..end);
+        } else {
+            later_rows.for_each(|((row, &before), &end)| *row = before + 1..end);
+        }
+        for (word, row) in first_words.iter_mut().zip(&*rows) {
+            let start = row.start as usize;
+            *word = match text.get(start..start + 8) {
+                Some(first) => u64::from_le_bytes(first.try_into().expect("these are eight bytes")),
+                None => last_word(&text[start..]),
             };
-            let first = text[start.min(end)..].first_chunk().expect("there is room");
-            first_words[row] = u64::from_le_bytes(*first);
-            start = end + 1 + usize::from(room[..2] == *b"\r\n");
         }
         for row in 0..ends.len() {
             let length = rows[row].end - rows[row].start;
             sieve_bits[row] = sieve.bit_of_row(first_words[row], length.into());
         }
-        start
+        after(ends[ends.len() - 1]) as usize
     }
+}
+
+#[cold]
+fn last_word(rest: &[u8]) -> u64 {
+    first_eight(rest)
 }
 
 /// Finds where the line ends outside quotes start.
@@ -196,12 +203,30 @@ struct LineEndFinder {
     blanks: u64,
     /// The line ends so far, within quotes too.
     lines: u64,
+    /// Whether the last chunk's windows seldom had more than two line ends.
+    are_rows_long: bool,
 }
 
 impl LineEndFinder {
+    /// As `find`, with a loop of its own for each syntax.
+    fn find_by_syntax<const HAS_RETURNS: bool>(
+        &mut self,
+        syntax: Syntax,
+        chunk: &[u8],
+        ends: &mut [u32],
+        masks: &mut [u64],
+    ) -> usize {
+        use Syntax::{Escaped, Plain, Quoted};
+        match syntax {
+            Plain => vectorized!(|isa| self.find::<HAS_RETURNS>(isa, Plain, chunk, ends, masks)),
+            Quoted => vectorized!(|isa| self.find::<HAS_RETURNS>(isa, Quoted, chunk, ends, masks)),
+            Escaped => vectorized!(|isa| self.find::<true>(isa, Escaped, chunk, ends, masks)),
+        }
+    }
+
     /// Returns how many it wrote to `ends`. `masks` takes the separators of each window.
     #[inline(always)]
-    fn find(
+    fn find<const HAS_RETURNS: bool>(
         &mut self,
         isa: impl Isa,
         syntax: Syntax,
@@ -217,13 +242,14 @@ impl LineEndFinder {
         let mut count = 0;
         let (windows, last) = chunk.as_chunks::<WINDOW>();
         for (window, mask) in windows.iter().zip(&mut *masks) {
-            count += state.find_in_window(isa, syntax, window, &mut ends[count..], mask);
+            count +=
+                state.find_in_window::<HAS_RETURNS>(isa, syntax, window, &mut ends[count..], mask);
             if !state.is_regular {
                 break;
             }
         }
         if state.is_regular && !last.is_empty() {
-            count += state.find_in_window(
+            count += state.find_in_window::<HAS_RETURNS>(
                 isa,
                 syntax,
                 last,
@@ -232,11 +258,12 @@ impl LineEndFinder {
             );
         }
         *self = state;
+        self.are_rows_long = count * LONG_ROW_BYTES <= chunk.len();
         count
     }
 
     #[inline(always)]
-    fn find_in_window(
+    fn find_in_window<const HAS_RETURNS: bool>(
         &mut self,
         isa: impl Isa,
         syntax: Syntax,
@@ -246,21 +273,26 @@ impl LineEndFinder {
     ) -> usize {
         let window = isa.window(bytes);
         let feeds = window.equal(b'\n');
-        let returns = window.equal(b'\r');
+        let returns = if HAS_RETURNS { window.equal(b'\r') } else { 0 };
         let scanned = self.scanner.scan(syntax, window, feeds | returns);
         *separators = scanned.delimiters | (feeds | returns) & !scanned.inside;
         // With quotes, cells are not plain in any case.
         if syntax == Syntax::Plain {
             self.blanks |= window.at_most(b' ') & !*separators;
         }
-        let line_ends = returns | feeds & !(returns << 1 | self.after_return);
+        let after_return = if HAS_RETURNS { self.after_return } else { 0 };
+        let line_ends = returns | feeds & !(returns << 1 | after_return);
         self.lines += u64::from(line_ends.count_ones());
         let mut found = line_ends & !scanned.inside;
         if scanned.irregular != 0 {
             found &= isa.low_bits(scanned.irregular.trailing_zeros() as usize);
             self.is_regular = false;
         }
-        let count = isa.write_positions(found, self.at, ends);
+        let count = if self.are_rows_long {
+            isa.write_few_positions(found, self.at, ends)
+        } else {
+            isa.write_positions(found, self.at, ends)
+        };
         self.at += WINDOW;
         self.after_return = returns >> 63;
         count

@@ -57,16 +57,21 @@ impl Scanner {
         })
     }
 
-    /// The simplest syntax that will do for `text`, which comes next.
-    pub fn syntax_of(&self, text: &[u8]) -> Syntax {
-        let has = |byte| memchr::memchr(byte, text).is_some();
-        if self.after_escape || self.escape.is_some_and(has) {
+    /// The simplest syntax that will do for `text`, which comes next, and whether that has a
+    /// carriage return.
+    pub fn syntax_of(&self, text: &[u8]) -> (Syntax, bool) {
+        // Many files have neither byte, which one search shows.
+        let first_odd = memchr::memchr2(self.quote, b'\r', text).unwrap_or(text.len());
+        let has = |byte, from: usize| memchr::memchr(byte, &text[from..]).is_some();
+        let is_in_quotes = self.open | self.after_closing != 0;
+        let syntax = if self.after_escape || self.escape.is_some_and(|escape| has(escape, 0)) {
             Syntax::Escaped
-        } else if self.open | self.after_closing != 0 || (self.quoting != 0 && has(self.quote)) {
+        } else if is_in_quotes || (self.quoting != 0 && has(self.quote, first_odd)) {
             Syntax::Quoted
         } else {
             Syntax::Plain
-        }
+        };
+        (syntax, has(b'\r', first_odd))
     }
 
     /// Every byte of a file passes here, so it is all masks, and `syntax` should be constant.

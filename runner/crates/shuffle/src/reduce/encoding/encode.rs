@@ -216,11 +216,11 @@ impl SlotWriter<'_> {
 /// Text ends in a 0. Its own 0 and 1 become 1 1 and 1 2.
 #[inline(always)]
 fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
-    if text.len() <= COPY_SLACK && isa.window(text).at_most(1) == 0 {
-        // The copy ends in zeros, unless it is full.
-        let (copy, end) = out[..COPY_SLACK + 1].split_at_mut(COPY_SLACK);
-        end[0] = 0;
-        return copy_short(isa, text, copy) + 1;
+    if text.len() <= COPY_SLACK && isa.short_window(text).at_most(1) == 0 {
+        let out = &mut out[..COPY_SLACK + 1];
+        let length = copy_short(isa, text, out);
+        out[length] = 0;
+        return length + 1;
     }
     let mut length = 0;
     let escape = isa.position(
