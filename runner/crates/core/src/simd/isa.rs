@@ -20,6 +20,8 @@ pub trait Isa: Copy {
     fn at_most(self, lanes: Self::Lanes, byte: u8) -> u64;
     /// A bit for each of the numbers that equals `wanted`.
     fn equal_numbers(self, numbers: &[u32; 8], wanted: u32) -> u32;
+    /// A bit for each byte in which 4 or 8 words differ from the others.
+    fn differing_bytes<const WORDS: usize>(self, a: &[u64; WORDS], b: &[u64; WORDS]) -> u64;
     /// The position of the set bit that has `n` below it; 64 if there is none.
     fn nth_bit(self, mask: u64, n: u32) -> usize;
     /// Packs the bits of `value` that `mask` selects at the low end.
@@ -55,17 +57,8 @@ pub trait Isa: Copy {
 
     /// The part of `write_positions` that depends on the instructions.
     #[inline(always)]
-    fn fill_positions(self, mut mask: u64, base: u32, out: &mut [u32; WINDOW]) {
-        // Writing four at a time, needed or not, keeps this loop's count predictable.
-        for four in out.as_chunks_mut::<4>().0 {
-            for position in four {
-                *position = base + mask.trailing_zeros();
-                mask &= mask.wrapping_sub(1);
-            }
-            if mask == 0 {
-                break;
-            }
-        }
+    fn fill_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+        fill_one_by_one(mask, base, out);
     }
 
     /// A mask of the first `count` bits, or of all.
@@ -88,13 +81,13 @@ pub trait Isa: Copy {
         }
     }
 
-    /// As `window`, for at most 16 bytes.
+    /// The first 16 bytes, or all if there are fewer.
     #[inline(always)]
     fn short_window(self, bytes: &[u8]) -> Window<Self> {
         Window {
             isa: self,
             lanes: self.load_short(bytes),
-            valid: self.low_bits(bytes.len()),
+            valid: self.low_bits(bytes.len().min(16)),
         }
     }
 
@@ -130,12 +123,6 @@ pub trait Isa: Copy {
         std::array::from_fn(|word| lanes[word] & keep[word])
     }
 
-    /// Whether `padded` would give these words.
-    #[inline(always)]
-    fn pads_to<const WORDS: usize>(self, bytes: &[u8], words: &[u64; WORDS]) -> bool {
-        self.padded(bytes) == *words
-    }
-
     /// Copies `text` to the front of `target`, and returns its length.
     /// `target` must have a window's room, however short the text is.
     #[inline(always)]
@@ -161,6 +148,27 @@ pub trait Isa: Copy {
         }
         None
     }
+}
+
+/// Writes the positions of as many bits as `out` has room for, which is a multiple of four.
+#[inline(always)]
+pub(super) fn fill_one_by_one(mut mask: u64, base: u32, out: &mut [u32]) {
+    // Writing four at a time, needed or not, keeps this loop's count predictable.
+    for four in out.as_chunks_mut::<4>().0 {
+        for position in four {
+            *position = base + mask.trailing_zeros();
+            mask &= mask.wrapping_sub(1);
+        }
+        if mask == 0 {
+            break;
+        }
+    }
+}
+
+/// Whether so few bits in a text of this length make `Isa::write_few_positions` the faster.
+pub fn are_few(bits: usize, bytes: usize) -> bool {
+    const BYTES_FOR_EACH: usize = 40;
+    bits * BYTES_FOR_EACH <= bytes
 }
 
 /// Up to 64 bytes. Each test gives a mask whose bit `n` stands for byte `n`.

@@ -12,7 +12,7 @@ mod short;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use isa::{Bits, Isa, WINDOW, Window};
+pub use isa::{Bits, Isa, WINDOW, Window, are_few};
 pub use join::RowJoiner;
 pub use limit::InstructionSet;
 pub use portable::Portable;
@@ -91,17 +91,17 @@ mod tests {
             let short = &slice[..slice.len().min(16)];
             assert!(bytemuck::bytes_of(&isa.sixteen(slice)).starts_with(short));
             assert_eq!(
-                isa.short_window(short).at_most(byte),
+                isa.short_window(slice).at_most(byte),
                 mask(&|b| b <= byte) & 0xffff
             );
             let mut words = padded;
             words[random.usize(..8)] ^= random.u64(..2) << random.u8(..64);
-            assert_eq!(isa.pads_to(slice, &words), words == padded);
-            let first_four: &[u64; 4] = words.first_chunk().unwrap();
-            assert_eq!(
-                isa.pads_to(slice, first_four),
-                padded.starts_with(first_four)
-            );
+            let [before, after] = [padded, words].map(bytemuck::cast::<_, [u8; WINDOW]>);
+            let differing = (0..WINDOW).map(|at| u64::from(before[at] != after[at]) << at);
+            let differing = differing.sum::<u64>();
+            assert_eq!(isa.differing_bytes(&padded, &words), differing);
+            let [a, b] = [&padded, &words].map(|words| words.first_chunk::<4>().unwrap());
+            assert_eq!(isa.differing_bytes(a, b), differing & 0xffff_ffff);
             let value = random.u64(..);
             let bits = random.u64(..) | random.u64(..) << random.u8(..64);
             let packed = Bits(bits)
@@ -131,7 +131,7 @@ mod tests {
             );
             assert_eq!(is_less_from(&copy[..70], slice, 0), copy[..70] < *slice);
             let mut places = [0; WINDOW];
-            let marks = bits & random.u64(..) >> random.u8(..64);
+            let marks = [bits, bits & random.u64(..) >> random.u8(..64), u64::MAX][start % 3];
             let count = isa.write_positions(marks, 7, &mut places);
             assert_eq!(count, Bits(marks).count());
             let mut few = [0; WINDOW];

@@ -50,6 +50,12 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
+    fn differing_bytes<const WORDS: usize>(self, a: &[u64; WORDS], b: &[u64; WORDS]) -> u64 {
+        let differences: [u64; WORDS] = std::array::from_fn(|word| a[word] ^ b[word]);
+        Self::mask(padded(bytemuck::cast_slice(&differences)), |lane| lane != 0)
+    }
+
+    #[inline(always)]
     fn bytes(self, lanes: Self::Lanes) -> [u8; WINDOW] {
         lanes
     }

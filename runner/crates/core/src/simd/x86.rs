@@ -9,6 +9,7 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute_copy;
 
+use super::isa::fill_one_by_one;
 use super::{InstructionSet, Isa, WINDOW, portable};
 
 /// The smallest page that x86-64 has.
@@ -35,6 +36,23 @@ static PREFIX_MASKS: [[u64; 2]; 17] = {
         length += 1;
     }
     masks
+};
+
+/// For each byte, the positions of its set bits.
+static BIT_POSITIONS: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < table.len() {
+        let mut rest = byte;
+        let mut count = 0;
+        while rest != 0 {
+            table[byte][count] = rest.trailing_zeros() as u8;
+            rest &= rest - 1;
+            count += 1;
+        }
+        byte += 1;
+    }
+    table
 };
 
 /// The first 8 bytes as a little-endian word, filled up with zeros.
@@ -255,6 +273,44 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn differing_bytes<const WORDS: usize>(self, a: &[u64; WORDS], b: &[u64; WORDS]) -> u64 {
+        let a = a.as_chunks::<4>().0;
+        let b = b.as_chunks::<4>().0;
+        let mut differing = 0;
+        for half in 0..WORDS / 4 {
+            // SAFETY: `self` exists, so the CPU has AVX2.
+            let equal = unsafe {
+                let equal = _mm256_cmpeq_epi8(bytemuck::cast(a[half]), bytemuck::cast(b[half]));
+                _mm256_movemask_epi8(equal)
+            };
+            differing |= as_integer(u64::from(!equal as u32)) << (32 * half);
+        }
+        differing
+    }
+
+    #[inline(always)]
+    fn fill_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+        const FEW_BITS: usize = 8;
+        if mask.count_ones() as usize <= FEW_BITS {
+            return fill_one_by_one(mask, base, &mut out[..FEW_BITS]);
+        }
+        // A byte of the mask at a time, which takes as long for any number of bits.
+        let mut count = 0;
+        // SAFETY: `self` exists, so the CPU has AVX2. Each of the 8 bytes moves `count` on by 8 at
+        // most, so each store of 8 positions is within `out`.
+        unsafe {
+            let mut bases = _mm256_set1_epi32(base as i32);
+            for byte in mask.to_le_bytes() {
+                let bits = _mm_cvtsi64_si128(i64::from_le_bytes(BIT_POSITIONS[usize::from(byte)]));
+                let positions = _mm256_add_epi32(_mm256_cvtepu8_epi32(bits), bases);
+                _mm256_storeu_si256(out.as_mut_ptr().add(count).cast(), positions);
+                bases = _mm256_add_epi32(bases, _mm256_set1_epi32(8));
+                count += byte.count_ones() as usize;
+            }
+        }
+    }
+
+    #[inline(always)]
     fn extract_bits(self, value: u64, mask: u64) -> u64 {
         // SAFETY: `self` exists, so the CPU has BMI2.
         unsafe { _pext_u64(value, mask) }
@@ -327,7 +383,7 @@ fn mapped_start(bytes: &[u8]) -> *const i8 {
     std::hint::select_unpredictable(bytes.is_empty(), somewhere, bytes.as_ptr().cast())
 }
 
-/// Hides where a mask came from. The compiler would else move it back and forth between the mask
+/// Hides where a mask came from. The compiler would else move it back and forth between the vector
 /// registers and the general ones, for each step that is done with it.
 #[inline(always)]
 fn as_integer(mut mask: u64) -> u64 {
@@ -363,16 +419,8 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn pads_to<const WORDS: usize>(self, bytes: &[u8], words: &[u64; WORDS]) -> bool {
-        let padded: [u64; WORDS] = self.padded(bytes);
-        // SAFETY: the CPU has AVX-512, and each vector has as many plain bytes as the words.
-        unsafe {
-            match WORDS {
-                4 => _mm256_cmpneq_epi32_mask(transmute_copy(&padded), transmute_copy(words)) == 0,
-                8 => _mm512_cmpneq_epi32_mask(transmute_copy(&padded), transmute_copy(words)) == 0,
-                _ => padded == *words,
-            }
-        }
+    fn differing_bytes<const WORDS: usize>(self, a: &[u64; WORDS], b: &[u64; WORDS]) -> u64 {
+        self.0.differing_bytes(a, b)
     }
 
     #[inline(always)]

@@ -64,7 +64,7 @@ impl RejectedFile {
             self.bytes_since_write_back += details.len();
         }
         if self.bytes_since_write_back >= WRITE_BACK_BYTES {
-            start_write_back(writer.get_ref());
+            start_write_back(writer.get_ref(), None);
             self.bytes_since_write_back = 0;
         }
         Ok(())

@@ -2,7 +2,7 @@
 //!
 //! Every byte of input passes here, so it works on masks and has no branch for a line.
 
-use mrrun_core::simd::{Isa, WINDOW, vectorized};
+use mrrun_core::simd::{Isa, WINDOW, are_few, vectorized};
 
 /// The buffer is made large enough for this many windows at a time.
 const CHUNK_WINDOWS: usize = 64;
@@ -28,9 +28,11 @@ fn find_with(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> LineEnds {
     let (windows, rest) = text.as_chunks::<WINDOW>();
     for chunk in windows.chunks(CHUNK_WINDOWS) {
         let ends = finder.make_room(ends);
+        let before = finder.count;
         for window in chunk {
             finder.take(isa, text, window, ends);
         }
+        finder.are_lines_long = are_few(finder.count - before, size_of_val(chunk));
     }
     let ends = finder.make_room(ends);
     finder.take(isa, text, rest, ends);
@@ -53,6 +55,8 @@ struct Finder {
     count: usize,
     /// 1 if a line starts with the next window.
     at_start: u64,
+    /// In the last chunk.
+    are_lines_long: bool,
     // Each of these is the union of the masks of all windows so far.
     returns: u64,
     blank_starts: u64,
@@ -91,7 +95,12 @@ impl Finder {
             self.blank_starts |= starts & wide;
         }
 
-        self.count += isa.write_positions(found, self.at, &mut ends[self.count..]);
+        let room = &mut ends[self.count..];
+        self.count += if self.are_lines_long {
+            isa.write_few_positions(found, self.at, room)
+        } else {
+            isa.write_positions(found, self.at, room)
+        };
         self.at += WINDOW;
     }
 }

@@ -315,9 +315,18 @@ impl Delimited {
                 records,
                 targets
             )),
-            None => {
-                vectorized!(|isa| fill_from_end(isa, places, Edges::of_words, records, targets))
-            }
+            None => vectorized!(|isa| fill_from_end(
+                isa,
+                places,
+                #[inline(always)]
+                #[expect(
+                    clippy::redundant_closure,
+                    reason = "the function's shim is not inlined"
+                )]
+                |window| Edges::of_words(window),
+                records,
+                targets
+            )),
         };
         if has_blanks && self.trim {
             columns
@@ -418,7 +427,10 @@ impl Splitter<'_> {
         if (format.is_near() && !are_short) || !self.tables.is_due() {
             return None;
         }
-        let line_breaks = vectorized!(|isa| scan_table(isa, delimiter, text, &mut self.tables))?;
+        let line_breaks = match delimiter {
+            Some(byte) => vectorized!(|isa| scan_fields(isa, byte, text, &mut self.tables)),
+            None => vectorized!(|isa| scan_words(isa, text, &mut self.tables))?,
+        };
         let table = self.tables.table(batch)?;
         // A record of several lines has line breaks that separate nothing.
         if !table.has_line_breaks(line_breaks) {
@@ -443,15 +455,28 @@ impl Splitter<'_> {
     }
 }
 
-/// Returns how many line breaks there are. With no delimiter, `None` unless each blank stands alone
-/// between two words.
+/// Returns how many line breaks there are.
 #[inline(always)]
-fn scan_table(
-    isa: impl Isa,
-    delimiter: Option<u8>,
-    text: &[u8],
-    tables: &mut TableFinder,
-) -> Option<usize> {
+fn scan_fields(isa: impl Isa, delimiter: u8, text: &[u8], tables: &mut TableFinder) -> usize {
+    let mut line_breaks = 0;
+    tables.scan(
+        isa,
+        text,
+        #[inline(always)]
+        |window| {
+            let breaks = window.line_breaks();
+            line_breaks += breaks.count_ones() as usize;
+            breaks | window.equal(delimiter)
+        },
+    );
+    line_breaks
+}
+
+/// As `scan_fields`, but `None` unless each blank stands alone between two words.
+///
+/// If one loop did both, the compiler would merge their masks a byte at a time.
+#[inline(always)]
+fn scan_words(isa: impl Isa, text: &[u8], tables: &mut TableFinder) -> Option<usize> {
     let mut line_breaks = 0;
     let mut loose_blanks = 0;
     let mut after_separator = 1;
@@ -463,9 +488,6 @@ fn scan_table(
         |window| {
             let breaks = window.line_breaks();
             line_breaks += breaks.count_ones() as usize;
-            if let Some(delimiter) = delimiter {
-                return breaks | window.equal(delimiter);
-            }
             let blanks = blanks(window);
             let separators = breaks | blanks;
             loose_blanks |= blanks & (separators << 1 | after_separator);

@@ -173,7 +173,7 @@ impl TableFinder {
         if stride > cells + 1 || starts.len() != (rows - 1) * stride + cells + 1 {
             return None;
         }
-        // So the last row has a whole stride too, from any of its cells on.
+        // So the last row has a whole stride too.
         let room = rows * stride + cells + 1;
         self.starts.resize(self.starts.len().max(room), 0);
         let starts = &self.starts[..room];
@@ -239,14 +239,14 @@ impl<'a> Table<'_, 'a> {
                 stride,
                 rows,
             } => {
-                let mut starts = &starts[index..];
+                let afters = &starts[index + 1..];
+                let starts = &starts[index..][..afters.len()];
                 arena.alloc_slice_fill_with(
                     rows,
                     #[inline(always)]
-                    move |_| {
-                        let cell = &text[starts[0] as usize..starts[1] as usize - 1];
-                        starts = &starts[stride..];
-                        clean(cell)
+                    move |row| {
+                        let start = starts[row * stride] as usize;
+                        clean(&text[start..afters[row * stride] as usize - 1])
                     },
                 )
             }

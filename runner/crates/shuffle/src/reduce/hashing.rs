@@ -133,10 +133,20 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
             let lengths = u64::from(header as u32 ^ length);
             return lengths | (low ^ start[0]) | (high ^ start[1]).rotate_left(1) == 0;
         }
-        let stored: &[u8] = bytemuck::cast_slice(&words[offset + 1..]);
-        let stored = &stored[..stored.len().min(length as usize)];
-        isa.pads_to(stored, start) & (header as u32 == length)
+        let stored = &words[offset + 1..];
+        let Some(stored) = stored.first_chunk() else {
+            return header as u32 == length && starts_alike(stored, start, length as usize);
+        };
+        let differing = isa.differing_bytes(stored, start);
+        (differing & isa.low_bits(length as usize) == 0) & (header as u32 == length)
     }
+}
+
+/// For a record at the very end of its arena.
+#[cold]
+fn starts_alike(a: &[u64], b: &[u64], bytes: usize) -> bool {
+    let [a, b] = [a, b].map(|words| bytemuck::cast_slice::<_, u8>(words).get(..bytes));
+    a.is_some() && a == b
 }
 
 /// Whether the record at `offset` has this key.

@@ -17,8 +17,12 @@ const HUGE_PAGE_BYTES: usize = 2 << 20;
 const SLOW_HUGE_PAGE: Duration = Duration::from_millis(1);
 /// After a slow huge page, this many give way to small pages.
 const HUGE_PAGES_SKIPPED: u32 = 15;
+/// This many are waited for in any case. The first hold tables that every row visits.
+const FIRST_HUGE_PAGES: u32 = 40;
 
-/// How many of those are left. It is a fact about the machine, so all threads share it.
+/// How many huge pages were wanted so far.
+static WANTED: AtomicU32 = AtomicU32::new(0);
+/// How many skips are left. It is a fact about the machine, so all threads share it.
 static SKIPS_LEFT: AtomicU32 = AtomicU32::new(0);
 
 /// Zeroed words. Only those that are touched or prepared take up memory.
@@ -73,6 +77,10 @@ impl Pages {
     /// Advice that fails does no harm: the pages then come when they are touched.
     fn populate(&self, offset: usize) {
         let advise = |advice| self.map.advise_range(advice, offset, HUGE_PAGE_BYTES);
+        if WANTED.fetch_add(1, Ordering::Relaxed) < FIRST_HUGE_PAGES {
+            let _ = advise(Advice::PopulateWrite);
+            return;
+        }
         let one_less = |left: u32| left.checked_sub(1);
         let is_skipped = SKIPS_LEFT
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_less)

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File, FileType, Permissions};
 use std::io::{self, ErrorKind};
+use std::num::NonZeroU64;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -99,15 +100,16 @@ pub fn sync_all(root: &Path, paths: &HashSet<&Path>) -> Result<()> {
     }
     for path in paths {
         if let Ok(file) = File::open(root.join(path)) {
-            start_write_back(&file);
+            start_write_back(&file, None);
         }
     }
     paths.iter().try_for_each(|path| sync(&root.join(path)))
 }
 
 /// Has the kernel start writing a file to disk, so that the final sync is short.
+/// `length` limits that to the file's start.
 #[allow(unsafe_code)]
-pub fn start_write_back(file: &File) {
+pub fn start_write_back(file: &File, length: Option<NonZeroU64>) {
     #[cfg(target_os = "linux")]
     // SAFETY: the descriptor is open, and the call touches no memory.
     // The final sync reports any failure.
@@ -115,7 +117,7 @@ pub fn start_write_back(file: &File) {
         libc::sync_file_range(
             std::os::fd::AsRawFd::as_raw_fd(file),
             0,
-            0,
+            length.map_or(0, |length| length.get() as _),
             libc::SYNC_FILE_RANGE_WRITE,
         );
     }

@@ -5,7 +5,7 @@ mod sets;
 mod words;
 
 use bumpalo::collections::Vec as ArenaVec;
-use mrrun_core::simd::{Isa, Window, for_each_piece, for_each_word, vectorized};
+use mrrun_core::simd::{Isa, for_each_piece, for_each_word, vectorized};
 use mrrun_core::value::{Column, Decimal, List, Type, Value, Values};
 
 use super::{ArgumentType, CallSite, Function};
@@ -218,7 +218,8 @@ fn split_text<'t>(
         None => for_each_word(
             isa,
             text,
-            Window::white_space,
+            #[inline(always)]
+            |window| window.white_space(),
             #[inline(always)]
             |start, end| found(&text[start..end]),
         ),
@@ -235,12 +236,7 @@ fn split_part<'a>(call: &Call<'a>) -> Column<'a> {
         |row| {
             if texts[row].len() > LONG_TEXT_BYTES {
                 let position = whole(positions[row])?;
-                return Ok(piece_of_long_text(
-                    isa,
-                    texts[row],
-                    separators[row],
-                    position,
-                ));
+                return Ok(piece_of_long_text(texts[row], separators[row], position));
             }
             pieces.clear();
             for_each_piece(isa, texts[row], separators[row], |piece| pieces.push(piece));
@@ -254,22 +250,17 @@ fn split_part<'a>(call: &Call<'a>) -> Column<'a> {
 
 /// Reads the text twice, and holds no list of its pieces.
 #[cold]
-fn piece_of_long_text<'t>(
-    isa: impl Isa,
-    text: &'t [u8],
-    separator: &[u8],
-    position: i64,
-) -> &'t [u8] {
+fn piece_of_long_text<'t>(text: &'t [u8], separator: &[u8], position: i64) -> &'t [u8] {
     let mut count = 0;
-    for_each_piece(isa, text, separator, |_| count += 1);
+    vectorized!(|isa| for_each_piece(isa, text, separator, |_| count += 1));
     let wanted = index_of(position, count);
     let mut found = &[][..];
     let mut index = 0;
-    for_each_piece(isa, text, separator, |piece| {
+    vectorized!(|isa| for_each_piece(isa, text, separator, |piece| {
         if Some(index) == wanted {
             found = piece;
         }
         index += 1;
-    });
+    }));
     found
 }

@@ -20,8 +20,10 @@ use crate::parquet::write::RowGroup;
 const CACHED_BYTES: u64 = 256 << 20;
 /// How often the rest is let go.
 const UNCACHE_STEP: u64 = 32 << 20;
-/// A smaller chunk is not worth a write to the disk of its own.
-const WRITE_BACK_BYTES: usize = 16 << 10;
+/// A part goes to the disk in whole steps of this size, as smaller writes slow a disk down.
+const WRITE_BACK_STEP: u64 = 2 << 20;
+/// A smaller part is left to the final sync.
+const WRITE_BACK_BYTES: u64 = 16 << 10;
 
 /// Text of one part, which any thread may compress.
 pub struct Chunk<'r> {
@@ -129,8 +131,11 @@ impl Consumer for PartFile<'_> {
         let format = self.plan.layout.format;
         // What `finish` packs up is not what will stay on the disk.
         let is_final = !format.is_container || self.plan.parquet.is_some() || format.is_sequence();
-        if is_final && chunk.bytes.len() >= WRITE_BACK_BYTES {
-            start_write_back(&file);
+        let whole_steps = self.bytes / WRITE_BACK_STEP * WRITE_BACK_STEP;
+        if is_final && chunk.is_last && self.bytes >= WRITE_BACK_BYTES {
+            start_write_back(&file, None);
+        } else if is_final && whole_steps > before {
+            start_write_back(&file, NonZeroU64::new(whole_steps));
         }
         if chunk.is_last {
             format

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use mrrun_core::simd::{Isa, WINDOW, first_eight, vectorized};
+use mrrun_core::simd::{Isa, WINDOW, are_few, first_eight, vectorized};
 
 use super::CsvLayout;
 use super::landmarks::Sieve;
@@ -18,7 +18,6 @@ const CHUNK_BYTES: usize = 4096;
 const MOST_RESERVED_BYTES: usize = 1 << 20;
 /// Rows go through the sieve this many at a time.
 const PASS_ROWS: usize = 128;
-const LONG_ROW_BYTES: usize = 40;
 
 pub struct RegularRows<'r> {
     layout: &'r CsvLayout,
@@ -258,7 +257,7 @@ impl LineEndFinder {
             );
         }
         *self = state;
-        self.are_rows_long = count * LONG_ROW_BYTES <= chunk.len();
+        self.are_rows_long = are_few(count, chunk.len());
         count
     }
 

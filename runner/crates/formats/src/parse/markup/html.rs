@@ -1,6 +1,6 @@
 //! What HTML knows of its elements: which hold text and no tags, and where unclosed ones end.
 
-use mrrun_core::simd::Isa;
+use mrrun_core::simd::{Isa, vectorized};
 
 use super::tokens::{CDATA, Token, Tokens};
 
@@ -153,29 +153,27 @@ enum Tag {
     End,
 }
 
-/// The tags in `text` that open or close an element of this name, up to any that is cut off.
-fn tags_named(isa: impl Isa, name: &[u8], text: &[u8]) -> impl Iterator<Item = Tag> {
-    let mut tokens = Tokens::new(isa, text);
-    std::iter::from_fn(move || {
-        loop {
-            match tokens.next().ok()?? {
-                Token::Start(found) => {
-                    let closes_itself = tokens.attributes(|_, _| {}).ok()?;
-                    if closes_itself {
-                        continue;
-                    }
-                    take_raw_text(&mut tokens, found, Category::of(found)).ok()?;
-                    if found.eq_ignore_ascii_case(name) {
-                        return Some(Tag::Start);
-                    }
+/// The next tag that opens or closes an element of this name, unless one before it is cut off.
+#[inline(always)]
+fn next_tag_named(tokens: &mut Tokens<impl Isa>, name: &[u8]) -> Option<Tag> {
+    loop {
+        match tokens.next().ok()?? {
+            Token::Start(found) => {
+                let closes_itself = tokens.attributes(|_, _| {}).ok()?;
+                if closes_itself {
+                    continue;
                 }
-                Token::End(found) if end_tag_name(found).eq_ignore_ascii_case(name) => {
-                    return Some(Tag::End);
+                take_raw_text(tokens, found, Category::of(found)).ok()?;
+                if found.eq_ignore_ascii_case(name) {
+                    return Some(Tag::Start);
                 }
-                _ => {}
             }
+            Token::End(found) if end_tag_name(found).eq_ignore_ascii_case(name) => {
+                return Some(Tag::End);
+            }
+            _ => {}
         }
-    })
+    }
 }
 
 /// HTML passes over whatever follows the name in an end tag.
@@ -186,14 +184,18 @@ pub fn end_tag_name(inside: &[u8]) -> &[u8] {
 }
 
 /// Whether the element that `rest` follows has an end tag, as `<source>` has in feeds.
-pub fn has_end_tag(isa: impl Isa, name: &[u8], rest: &[u8]) -> bool {
-    tags_named(isa, name, rest).next() == Some(Tag::End)
+pub fn has_end_tag(name: &[u8], rest: &[u8]) -> bool {
+    vectorized!(|isa| next_tag_named(&mut Tokens::new(isa, rest), name)) == Some(Tag::End)
 }
 
 /// Whether `text` has more start tags than end tags of this name.
-pub fn has_unclosed(isa: impl Isa, name: &[u8], text: &[u8]) -> bool {
-    let open: i64 = tags_named(isa, name, text)
-        .map(|tag| if tag == Tag::Start { 1 } else { -1 })
-        .sum();
+pub fn has_unclosed(name: &[u8], text: &[u8]) -> bool {
+    let mut open = 0i64;
+    vectorized!(|isa| {
+        let mut tokens = Tokens::new(isa, text);
+        while let Some(tag) = next_tag_named(&mut tokens, name) {
+            open += if tag == Tag::Start { 1 } else { -1 };
+        }
+    });
     open > 0
 }

@@ -248,7 +248,7 @@ impl<'f, 'a> Selection<'f, 'a> {
             let before = &text[..tokens.at];
             match tokens.next().or(Err(CUT_OFF))? {
                 None => return Ok(()),
-                Some(Token::Start(name)) => self.start_tag(isa, name, &mut tokens, before, text)?,
+                Some(Token::Start(name)) => self.start_tag(name, &mut tokens, before, text)?,
                 Some(Token::End(inside)) => self.end_tag(inside, before),
                 Some(_) => {}
             }
@@ -259,7 +259,6 @@ impl<'f, 'a> Selection<'f, 'a> {
     #[inline(always)]
     fn start_tag<I: Isa>(
         &mut self,
-        isa: I,
         name: &'a [u8],
         tokens: &mut Tokens<'a, I>,
         before: &'a [u8],
@@ -280,7 +279,7 @@ impl<'f, 'a> Selection<'f, 'a> {
                 continue;
             }
             if closes_itself.is_none() && format.dialect == Dialect::Html {
-                self.close_sibling(isa, name, category, before, text);
+                self.close_sibling(name, category, before, text);
             }
             if index == EACH {
                 self.note_each(name, likeness);
@@ -291,7 +290,7 @@ impl<'f, 'a> Selection<'f, 'a> {
         }
         let is_wanted = closes_itself.is_some();
         if !is_wanted && category.container().is_some() {
-            self.close_sibling(isa, name, category, before, text);
+            self.close_sibling(name, category, before, text);
         }
         let closes_itself = match closes_itself {
             Some(closes_itself) => closes_itself,
@@ -304,10 +303,8 @@ impl<'f, 'a> Selection<'f, 'a> {
             category,
             content_start: tokens.at,
         });
-        let is_void = || {
-            category == Category::Void
-                && !(is_wanted && html::has_end_tag(isa, name, tokens.rest()))
-        };
+        let is_void =
+            || category == Category::Void && !(is_wanted && html::has_end_tag(name, tokens.rest()));
         if closes_itself || is_void() {
             self.close_to(depth, &text[..tokens.at]);
         } else if depth == MAX_NESTING {
@@ -345,14 +342,7 @@ impl<'f, 'a> Selection<'f, 'a> {
 
     /// In `<li>a<li>b` the second element follows the first; it is not inside it.
     #[inline(always)]
-    fn close_sibling(
-        &mut self,
-        isa: impl Isa,
-        name: &[u8],
-        category: Category,
-        before: &'a [u8],
-        text: &'a [u8],
-    ) {
+    fn close_sibling(&mut self, name: &[u8], category: Category, before: &'a [u8], text: &'a [u8]) {
         let sibling = match category.container() {
             Some(container) => {
                 let nearest = self
@@ -367,13 +357,13 @@ impl<'f, 'a> Selection<'f, 'a> {
                 .rposition(|open| Dialect::Html.same_name(open.name, name)),
         };
         if let Some(depth) = sibling
-            && self.leaves_unclosed(isa, self.open[depth].name, text)
+            && self.leaves_unclosed(self.open[depth].name, text)
         {
             self.close_to(depth, before);
         }
     }
 
-    fn leaves_unclosed(&mut self, isa: impl Isa, name: &'a [u8], text: &[u8]) -> bool {
+    fn leaves_unclosed(&mut self, name: &'a [u8], text: &[u8]) -> bool {
         // Names that differ only in their prefix share an answer, which keeps the list short.
         let key = name.rsplit(|&byte| byte == b':').next().unwrap_or(name);
         if let Some(&(_, answer)) = self
@@ -383,7 +373,7 @@ impl<'f, 'a> Selection<'f, 'a> {
         {
             return answer;
         }
-        let answer = html::has_unclosed(isa, name, text);
+        let answer = html::has_unclosed(name, text);
         self.unclosed.push((key, answer));
         answer
     }

@@ -63,10 +63,12 @@ impl<'e, 'a> Decoder<'e, 'a> {
         text: &'a [u8],
         context: Context,
     ) -> Result<&'a [u8], &'static str> {
-        if isa
-            .position(text, |window| window.equal(b'&') | window.line_breaks())
-            .is_none()
-        {
+        let special = isa.position(
+            text,
+            #[inline(always)]
+            |window| window.equal(b'&') | window.line_breaks(),
+        );
+        if special.is_none() {
             return Ok(text);
         }
         let Some(entities) = self.entities else {

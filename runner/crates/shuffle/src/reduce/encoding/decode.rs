@@ -3,10 +3,14 @@
 use bumpalo::Bump;
 use jiff::Timestamp;
 use jiff::civil::Date;
-use mrrun_core::simd::{Isa, first_sixteen, vectorized};
+use mrrun_core::simd::{Isa, Window, first_sixteen, vectorized};
 use mrrun_core::value::{Column, ColumnBuilder, Gap, List, Scalar, Type, Value};
 
 use super::{Slot, SlotEncoding, number};
+
+/// If this many rows have short texts, the others are expected to.
+const SAMPLED_ROWS: usize = 16;
+const SHORT_TEXT_BYTES: usize = 16;
 
 /// Takes one slot off the front of each row.
 pub fn decode<'a>(slot: &Slot, rows: &mut [&'a [u8]], arena: &'a Bump) -> Column<'a> {
@@ -25,7 +29,24 @@ pub fn decode<'a>(slot: &Slot, rows: &mut [&'a [u8]], arena: &'a Bump) -> Column
     match (&slot.signature.kind, slot.encoding) {
         (Type::Text, SlotEncoding::Ascending | SlotEncoding::Exact) if !slot.signature.nullable => {
             let texts = arena.alloc_slice_fill_copy(rows.len(), &[][..]);
-            vectorized!(|isa| take_texts(isa, rows, texts, arena));
+            let is_short = |row: &&[u8]| first_at_most(row, 0, 0) < SHORT_TEXT_BYTES;
+            if rows.iter().take(SAMPLED_ROWS).all(is_short) {
+                vectorized!(|isa| take_texts(
+                    rows,
+                    texts,
+                    arena,
+                    #[inline(always)]
+                    |row| isa.short_window(row)
+                ));
+            } else {
+                vectorized!(|isa| take_texts(
+                    rows,
+                    texts,
+                    arena,
+                    #[inline(always)]
+                    |row| isa.window(row)
+                ));
+            }
             Column::of(texts, arena)
         }
         (_, SlotEncoding::Raw) => each(slot, rows, arena, std::mem::take),
@@ -152,9 +173,14 @@ fn first_at_most(text: &[u8], limit: u8, flip: u8) -> usize {
 
 /// Hot loop: most texts end within a window, and have no escape.
 #[inline(always)]
-fn take_texts<'a>(isa: impl Isa, rows: &mut [&'a [u8]], texts: &mut [&'a [u8]], arena: &'a Bump) {
+fn take_texts<'a, I: Isa>(
+    rows: &mut [&'a [u8]],
+    texts: &mut [&'a [u8]],
+    arena: &'a Bump,
+    window: impl Fn(&[u8]) -> Window<I>,
+) {
     for (row, text) in rows.iter_mut().zip(texts) {
-        let end = isa.window(row).at_most(1).trailing_zeros() as usize;
+        let end = window(row).at_most(1).trailing_zeros() as usize;
         match row.split_at_checked(end) {
             Some((plain, [0, rest @ ..])) => {
                 *text = plain;

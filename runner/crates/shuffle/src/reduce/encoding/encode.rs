@@ -108,11 +108,7 @@ pub fn encode<'a>(
             ),
             _ => writer.fill(
                 #[inline(always)]
-                |row, out| {
-                    column
-                        .get(row)
-                        .map_or(0, |value| put(isa, value, is_exact, out))
-                },
+                |row, out| column.get(row).map_or(0, |value| put(value, is_exact, out)),
             ),
         }
     });
@@ -244,9 +240,9 @@ fn put_text(isa: impl Isa, text: &[u8], out: &mut [u8]) -> usize {
 }
 
 #[inline]
-fn put(isa: impl Isa, value: Value, is_exact: bool, out: &mut [u8]) -> usize {
+fn put(value: Value, is_exact: bool, out: &mut [u8]) -> usize {
     match value {
-        Value::Text(text) => put_text(isa, text, out),
+        Value::Text(text) => vectorized!(|isa| put_text(isa, text, out)),
         Value::Number(number) if is_exact => number::put_exact(number, out),
         Value::Number(number) => number::put_ordered(number, out),
         Value::Float(float) => {
@@ -273,8 +269,7 @@ fn put(isa: impl Isa, value: Value, is_exact: bool, out: &mut [u8]) -> usize {
             let mut length = 0;
             for item in list.iter() {
                 out[length] = 1 + u8::from(item.is_ok());
-                length +=
-                    1 + item.map_or(0, |item| put(isa, item, is_exact, &mut out[length + 1..]));
+                length += 1 + item.map_or(0, |item| put(item, is_exact, &mut out[length + 1..]));
             }
             length + put_array([0], &mut out[length..])
         }
