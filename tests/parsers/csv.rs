@@ -233,6 +233,46 @@ fn agrees_with_the_csv_crate() {
     assert_eq!(actual, expected);
 }
 
+/// Cells that end within 64 bytes of their row's start are found in another way than later ones.
+#[test]
+fn cells_are_found_at_any_distance_from_the_start_of_their_row() {
+    const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+    let mut random = fastrand::Rng::with_seed(3);
+    let (mut files, mut all_rows) = (Vec::new(), Vec::new());
+    for least in (0..70).chain([126, 127, 128, 300]) {
+        let end = random.choice(["\n", "\r\n"]).unwrap();
+        let long_column = random.usize(..NAMES.len());
+        let has_quotes = random.u8(..3) == 0;
+        let mut file = NAMES.join(",");
+        for _ in 0..40 {
+            let mut row = NAMES.map(|_| "7".repeat(random.usize(..2)));
+            row[long_column] = "x".repeat(least + random.usize(1..3));
+            let mut written = row.clone();
+            if has_quotes && random.bool() {
+                row[0].push(',');
+                written[0] = format!("\"{}\"", row[0]);
+            }
+            file += end;
+            file += &written.join(",");
+            all_rows.push(row);
+        }
+        if random.u8(..4) == 0 {
+            file += &format!("{end}{}more", "y".repeat(least) + &",1".repeat(NAMES.len()));
+        }
+        files.push(file);
+    }
+    let too_wide = files.iter().filter(|file| file.ends_with("more")).count();
+    for (column, name) in NAMES.into_iter().enumerate() {
+        let published = sandbox(CSV, &[name], &files).run();
+        let mut actual: Vec<[String; 1]> = serde_json::from_value(rows(&published)).unwrap();
+        let mut expected: Vec<_> = all_rows.iter().map(|row| [row[column].clone()]).collect();
+        actual.sort();
+        expected.sort();
+        assert_eq!(actual, expected, "column {name}");
+        assert_eq!(published.rejected.len(), too_wide);
+    }
+}
+
 /// Small blocks are framed side by side from likely starts, and the whole file in one piece.
 #[test]
 fn rows_do_not_depend_on_where_threads_start() {
