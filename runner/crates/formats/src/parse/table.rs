@@ -16,6 +16,8 @@ use super::{Batch, Separators, offset_in};
 const CHUNK_BYTES: usize = 4096;
 /// After a batch that is no table, this many are not tried.
 const PAUSED_BATCHES: u8 = 7;
+/// Each further such batch doubles the pause, up to this.
+const MOST_PAUSED_BATCHES: u8 = 63;
 
 #[derive(Default)]
 pub struct TableFinder {
@@ -23,6 +25,8 @@ pub struct TableFinder {
     starts: Vec<u32>,
     count: usize,
     paused_batches: u8,
+    /// 0 after a table.
+    last_pause: u8,
     batches_without_heads: u8,
     needs_cleaning: bool,
 }
@@ -50,9 +54,13 @@ enum Places<'f, 'a> {
 impl TableFinder {
     /// Whether this batch is worth a try. If so, `table` must follow.
     pub fn is_due(&mut self) -> bool {
-        let is_due = self.paused_batches == 0;
-        self.paused_batches = self.paused_batches.checked_sub(1).unwrap_or(PAUSED_BATCHES);
-        is_due
+        if self.paused_batches > 0 {
+            self.paused_batches -= 1;
+            return false;
+        }
+        self.last_pause = (2 * self.last_pause).clamp(PAUSED_BATCHES, MOST_PAUSED_BATCHES);
+        self.paused_batches = self.last_pause;
+        true
     }
 
     /// Notes the delimiters and line breaks that `separators` marks.
@@ -105,6 +113,7 @@ impl TableFinder {
             self.batches_without_heads -= 1;
         } else if let Some(heads) = RowHeads::find(separators, batch, reach) {
             self.paused_batches = 0;
+            self.last_pause = 0;
             return Some(Table {
                 places: Places::Heads(heads),
                 cells: heads.cells,
@@ -181,6 +190,7 @@ impl TableFinder {
             return None;
         }
         self.paused_batches = 0;
+        self.last_pause = 0;
         Some(Table {
             places: Places::Starts {
                 text,

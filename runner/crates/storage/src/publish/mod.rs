@@ -6,6 +6,7 @@
 mod access;
 mod bucket;
 mod disk;
+mod early_sync;
 mod guards;
 mod hdfs;
 mod lock;
@@ -23,6 +24,7 @@ use crate::paths::companion;
 use crate::report::Report;
 use crate::store;
 
+pub use early_sync::EarlySync;
 pub use guards::{JobIdentity, check_not_emptied, check_owner};
 pub(crate) use hdfs::is_between_renames;
 pub use lock::Lock;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use mrrun_core::error::{IoContext, Result};
 use mrrun_core::work::{Consumer, Sequencer, Ticket, WorkerPool};
-use mrrun_storage::publish::start_write_back;
+use mrrun_storage::publish::{EarlySync, start_write_back};
 
 use crate::output::OutputPlan;
 use crate::output::compress::{Checksum, Packed};
@@ -22,6 +22,8 @@ const CACHED_BYTES: u64 = 256 << 20;
 const UNCACHE_STEP: u64 = 32 << 20;
 /// A part goes to the disk in whole steps of this size, as smaller writes slow a disk down.
 const WRITE_BACK_STEP: u64 = 2 << 20;
+/// A part that is larger than this is synced while it grows.
+const EARLY_SYNC_BYTES: u64 = 8 << 20;
 /// A smaller part is left to the final sync.
 const WRITE_BACK_BYTES: u64 = 16 << 10;
 
@@ -72,6 +74,7 @@ pub struct PartFile<'r> {
     bytes: u64,
     /// For Parquet's footer.
     row_groups: Vec<RowGroup>,
+    early_sync: EarlySync,
 }
 
 impl<'r> PartFile<'r> {
@@ -82,6 +85,7 @@ impl<'r> PartFile<'r> {
             checksum: Checksum::default(),
             bytes: 0,
             row_groups: Vec::new(),
+            early_sync: EarlySync::default(),
         }
     }
 
@@ -136,8 +140,12 @@ impl Consumer for PartFile<'_> {
             start_write_back(&file, None);
         } else if is_final && whole_steps > before {
             start_write_back(&file, NonZeroU64::new(whole_steps));
+            if self.bytes > EARLY_SYNC_BYTES && !chunk.is_last {
+                self.early_sync.start(file).during("write", &self.path)?;
+            }
         }
         if chunk.is_last {
+            self.early_sync.finish().during("write", &self.path)?;
             format
                 .encoder
                 .finish(&self.path)

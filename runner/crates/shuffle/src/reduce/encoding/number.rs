@@ -2,7 +2,7 @@
 //! scale. None starts with a 0, which stands for null.
 
 use bumpalo::Bump;
-use mrrun_core::simd::{first_eight, first_sixteen, first_sixteen_in_order};
+use mrrun_core::simd::{first_eight, first_sixteen, first_sixteen_in_order, vectorized};
 use mrrun_core::value::{Column, Decimal, Values};
 use smallvec::{SmallVec, smallvec};
 
@@ -220,13 +220,16 @@ fn take_usual<'a>(
     let mut all_usual = true;
     let sizes = arena.alloc_slice_fill_copy(rows.len(), 0);
     let units = arena.alloc_slice_fill_copy(rows.len(), 0);
-    for ((row, size), units) in rows.iter().zip(&mut *sizes).zip(&mut *units) {
-        let [low, high] = first_sixteen(row);
-        let guess = read(low as u8, low >> 8 | high << 56);
-        *units = guess.units;
-        *size = guess.size;
-        all_usual &= guess.is_usual;
-    }
+    let results = sizes.iter_mut().zip(&mut *units);
+    vectorized!(
+        |_isa| for (row, (size, units)) in rows.iter().zip(results) {
+            let [low, high] = first_sixteen(row);
+            let guess = read(low as u8, low >> 8 | high << 56);
+            *units = guess.units;
+            *size = guess.size;
+            all_usual &= guess.is_usual;
+        }
+    );
     if !all_usual {
         return None;
     }
