@@ -185,7 +185,6 @@ struct Digits<const WORDS: usize> {
     length: i64,
 }
 
-#[expect(clippy::needless_range_loop, reason = "these loops must unroll early")]
 impl<const WORDS: usize> Digits<WORDS> {
     const BYTES: i64 = 8 * WORDS as i64;
 
@@ -382,7 +381,7 @@ mod tests {
                     assert_eq!(marks.parse_short(text), None, "{text:?}");
                 } else {
                     let number = marks.parse(text).unwrap();
-                    assert_eq!(number.units, numbers.units[row].into());
+                    assert_eq!(number.units, i128::from(numbers.units[row]));
                     assert_eq!(number.scale, numbers.scales[row]);
                 }
             }
