@@ -180,7 +180,8 @@ fn take_texts<'a, I: Isa>(
     window: impl Fn(&[u8]) -> Window<I>,
 ) {
     for (row, text) in rows.iter_mut().zip(texts) {
-        let end = window(row).at_most(1).trailing_zeros() as usize;
+        let window = window(row);
+        let end = (window.at_most(1) | !window.valid).trailing_zeros() as usize;
         match row.split_at_checked(end) {
             Some((plain, [0, rest @ ..])) => {
                 *text = plain;
@@ -252,6 +253,27 @@ fn take<'a>(kind: &Type, is_exact: bool, row: &mut &'a [u8], arena: &'a Bump) ->
                 _ => Some(Ok(take(item, is_exact, row, arena))),
             });
             Value::List(List::whole(Column::collect(item, items, arena), arena))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mrrun_core::simd::Portable;
+
+    use super::*;
+
+    #[test]
+    fn a_text_ends_at_its_own_zero_whatever_the_window() {
+        let arena = Bump::new();
+        for length in 0..100 {
+            let row = [vec![b'x'; length], vec![0; 100]].concat();
+            for window in [Portable::window, Portable::short_window] {
+                let mut rows = [&row[..]];
+                let mut texts = [&[][..]];
+                take_texts(&mut rows, &mut texts, &arena, |row| window(Portable, row));
+                assert_eq!((texts[0].len(), rows[0].len()), (length, 99));
+            }
         }
     }
 }
