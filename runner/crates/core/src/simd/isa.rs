@@ -10,6 +10,9 @@ pub trait Isa: Copy {
     /// A window's bytes, in registers.
     type Lanes: Copy;
 
+    /// Up to this many bits, a step for each beats `fill_many_positions`.
+    const MOST_STEPS: u32 = 8;
+
     /// The first 64 bytes. Lanes past the end of a shorter slice hold anything.
     fn load(self, bytes: &[u8]) -> Self::Lanes;
     /// The reverse of `load`.
@@ -27,6 +30,34 @@ pub trait Isa: Copy {
     /// Packs the bits of `value` that `mask` selects at the low end.
     fn extract_bits(self, value: u64, mask: u64) -> u64;
 
+    /// As `load`, with no test of the length.
+    #[inline(always)]
+    fn load_whole(self, bytes: &[u8; WINDOW]) -> Self::Lanes {
+        self.load(bytes)
+    }
+
+    /// A bit for each lane that holds one of `bytes`.
+    #[inline(always)]
+    fn any_of<const N: usize>(self, lanes: Self::Lanes, bytes: [u8; N]) -> u64 {
+        let mut mask = 0;
+        for byte in bytes {
+            mask |= self.equal(lanes, byte);
+        }
+        mask
+    }
+
+    /// A bit for each lane that holds a byte from `least` to `most`.
+    #[inline(always)]
+    fn within(self, lanes: Self::Lanes, least: u8, most: u8) -> u64 {
+        self.at_most(lanes, most) & !self.at_most(lanes, least) | self.equal(lanes, least)
+    }
+
+    /// A bit for each lane that is not ASCII.
+    #[inline(always)]
+    fn high_bytes(self, lanes: Self::Lanes) -> u64 {
+        !self.at_most(lanes, 0x7f)
+    }
+
     /// Sets each bit that has an odd number of set bits at or below it.
     #[inline(always)]
     fn running_parity(self, mask: u64) -> u64 {
@@ -43,21 +74,15 @@ pub trait Isa: Copy {
         mask.count_ones() as usize
     }
 
-    /// As `write_positions`, and faster if the mask seldom has more than two bits.
-    #[inline(always)]
-    fn write_few_positions(self, mask: u64, base: usize, out: &mut [u32]) -> usize {
-        let count = mask.count_ones() as usize;
-        if count > 2 {
-            return self.write_positions(mask, base, out);
-        }
-        out[1] = base as u32 + (mask & mask.wrapping_sub(1)).trailing_zeros();
-        out[0] = base as u32 + mask.trailing_zeros();
-        count
-    }
-
     /// The part of `write_positions` that depends on the instructions.
     #[inline(always)]
     fn fill_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+        self.fill_many_positions(mask, base, out);
+    }
+
+    /// As `fill_positions`, where a branch on the number of bits would not pay.
+    #[inline(always)]
+    fn fill_many_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
         fill_one_by_one(mask, base, out);
     }
 
@@ -78,6 +103,15 @@ pub trait Isa: Copy {
             isa: self,
             lanes: self.load(bytes),
             valid: self.low_bits(bytes.len()),
+        }
+    }
+
+    #[inline(always)]
+    fn whole_window(self, bytes: &[u8; WINDOW]) -> Window<Self> {
+        Window {
+            isa: self,
+            lanes: self.load_whole(bytes),
+            valid: u64::MAX,
         }
     }
 
@@ -156,19 +190,13 @@ pub(super) fn fill_one_by_one(mut mask: u64, base: u32, out: &mut [u32]) {
     // Writing four at a time, needed or not, keeps this loop's count predictable.
     for four in out.as_chunks_mut::<4>().0 {
         for position in four {
-            *position = base + mask.trailing_zeros();
+            *position = base.wrapping_add(mask.trailing_zeros());
             mask &= mask.wrapping_sub(1);
         }
         if mask == 0 {
             break;
         }
     }
-}
-
-/// Whether so few bits in a text of this length make `Isa::write_few_positions` the faster.
-pub fn are_few(bits: usize, bytes: usize) -> bool {
-    const BYTES_FOR_EACH: usize = 40;
-    bits * BYTES_FOR_EACH <= bytes
 }
 
 /// Up to 64 bytes. Each test gives a mask whose bit `n` stands for byte `n`.
@@ -192,14 +220,24 @@ impl<I: Isa> Window<I> {
     }
 
     #[inline(always)]
+    pub fn any_of<const N: usize>(self, bytes: [u8; N]) -> u64 {
+        self.isa.any_of(self.lanes, bytes) & self.valid
+    }
+
+    #[inline(always)]
+    pub fn within(self, least: u8, most: u8) -> u64 {
+        self.isa.within(self.lanes, least, most) & self.valid
+    }
+
+    #[inline(always)]
     pub fn line_breaks(self) -> u64 {
-        self.equal(b'\n') | self.equal(b'\r')
+        self.any_of(*b"\n\r")
     }
 
     /// Space, tab, line feed, vertical tab, form feed and carriage return.
     #[inline(always)]
     pub fn white_space(self) -> u64 {
-        self.equal(b' ') | (self.at_most(b'\r') & !self.at_most(b'\t' - 1))
+        self.equal(b' ') | self.within(b'\t', b'\r')
     }
 }
 

@@ -7,18 +7,20 @@ mod isa;
 mod join;
 mod limit;
 mod portable;
+mod positions;
 mod search;
 mod short;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use isa::{Bits, Isa, WINDOW, Window, are_few};
+pub use isa::{Bits, Isa, WINDOW, Window};
 pub use join::RowJoiner;
 pub use limit::InstructionSet;
 pub use portable::Portable;
 #[cfg(not(target_arch = "x86_64"))]
 pub use portable::{first_eight, first_sixteen, prefetch};
-pub use search::{find, for_each_piece, for_each_word, places_of_true};
+pub use positions::{CHUNK_BYTES, CHUNK_WINDOWS, Positions};
+pub use search::{fill_masks, find, for_each_piece, for_each_word, places_of_true};
 pub use short::{
     COPY_SLACK, copy_short, first_sixteen_as_stored, first_sixteen_in_order, is_less_from,
     same_bytes, sixteen_from, starts_with,
@@ -82,6 +84,15 @@ mod tests {
             };
             assert_eq!(isa.window(slice).equal(byte), mask(&|b| b == byte));
             assert_eq!(isa.window(slice).at_most(byte), mask(&|b| b <= byte));
+            let range = byte / 2..=byte;
+            let within = isa.window(slice).within(byte / 2, byte);
+            assert_eq!(within, mask(&|b| range.contains(&b)));
+            let either = isa.window(slice).any_of([byte, 1]);
+            assert_eq!(either, mask(&|b| b == byte || b == 1));
+            if let Some(whole) = slice.first_chunk() {
+                let high_bytes = isa.high_bytes(isa.load_whole(whole));
+                assert_eq!(high_bytes, mask(&|b| !b.is_ascii()));
+            }
             assert_eq!(first_eight(slice), portable::first_eight(slice));
             assert_eq!(first_sixteen(slice), portable::first_sixteen(slice));
             let padded: [u64; 8] = bytemuck::cast(portable::padded::<WINDOW>(slice));
@@ -134,9 +145,9 @@ mod tests {
             let marks = [bits, bits & random.u64(..) >> random.u8(..64), u64::MAX][start % 3];
             let count = isa.write_positions(marks, 7, &mut places);
             assert_eq!(count, Bits(marks).count());
-            let mut few = [0; WINDOW];
-            assert_eq!(isa.write_few_positions(marks, 7, &mut few), count);
-            assert_eq!(few[..count], places[..count]);
+            let mut many = [0; WINDOW];
+            isa.fill_many_positions(marks, 7, &mut many);
+            assert_eq!(many[..count], places[..count]);
             assert!(
                 Bits(marks)
                     .zip(places)

@@ -25,8 +25,27 @@ pub fn find(isa: impl Isa, text: &[u8], needle: &[u8]) -> Option<usize> {
     None
 }
 
+/// Fills the front of `masks` with what `mark` gives for each window of `text`, and returns that.
+#[inline(always)]
+pub fn fill_masks<'m, I: Isa>(
+    isa: I,
+    text: &[u8],
+    masks: &'m mut [u64],
+    mut mark: impl FnMut(Window<I>) -> u64,
+) -> &'m mut [u64] {
+    let masks = &mut masks[..text.len().div_ceil(WINDOW)];
+    let (windows, rest) = text.as_chunks();
+    for (mask, bytes) in masks.iter_mut().zip(windows) {
+        *mask = mark(isa.whole_window(bytes));
+    }
+    if let Some(mask) = masks.get_mut(windows.len()) {
+        *mask = mark(isa.window(rest));
+    }
+    masks
+}
+
 /// Writes the place of each true flag to the front of `places`, and returns how many there are.
-/// `places` must be a window longer than `flags`.
+/// `places` must have a window's room beyond that.
 #[inline(always)]
 pub fn places_of_true(isa: impl Isa, flags: &[bool], places: &mut [u32]) -> usize {
     let mut count = 0;

@@ -148,10 +148,10 @@ impl Avx2 {
     #[inline(always)]
     fn mask(self, [low, high]: [__m256i; 2]) -> u64 {
         // SAFETY: `self` exists, so the CPU has AVX2.
-        unsafe {
+        as_integer(unsafe {
             u64::from(_mm256_movemask_epi8(low) as u32)
                 | u64::from(_mm256_movemask_epi8(high) as u32) << 32
-        }
+        })
     }
 }
 
@@ -215,6 +215,41 @@ impl Isa for Avx2 {
         }
         // SAFETY: the CPU has AVX2, and the window is within the slice or its first page.
         unsafe { load_window(bytes.as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn load_whole(self, bytes: &[u8; WINDOW]) -> Self::Lanes {
+        // SAFETY: the CPU has AVX2, and the window is the array.
+        unsafe { load_window(bytes.as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn any_of<const N: usize>(self, [low, high]: Self::Lanes, bytes: [u8; N]) -> u64 {
+        // SAFETY: `self` exists, so the CPU has AVX2.
+        self.mask(unsafe {
+            let mut found = [_mm256_setzero_si256(); 2];
+            for byte in bytes {
+                let wanted = _mm256_set1_epi8(byte as i8);
+                found[0] = _mm256_or_si256(found[0], _mm256_cmpeq_epi8(low, wanted));
+                found[1] = _mm256_or_si256(found[1], _mm256_cmpeq_epi8(high, wanted));
+            }
+            found
+        })
+    }
+
+    #[inline(always)]
+    fn within(self, [low, high]: Self::Lanes, least: u8, most: u8) -> u64 {
+        // SAFETY: `self` exists, so the CPU has AVX2.
+        let above_least = unsafe {
+            let least = _mm256_set1_epi8(least as i8);
+            [_mm256_sub_epi8(low, least), _mm256_sub_epi8(high, least)]
+        };
+        self.at_most(above_least, most - least)
+    }
+
+    #[inline(always)]
+    fn high_bytes(self, lanes: Self::Lanes) -> u64 {
+        self.mask(lanes)
     }
 
     #[inline(always)]
@@ -294,6 +329,11 @@ impl Isa for Avx2 {
         if mask.count_ones() as usize <= FEW_BITS {
             return fill_one_by_one(mask, base, &mut out[..FEW_BITS]);
         }
+        self.fill_many_positions(mask, base, out);
+    }
+
+    #[inline(always)]
+    fn fill_many_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
         // A byte of the mask at a time, which takes as long for any number of bits.
         let mut count = 0;
         // SAFETY: `self` exists, so the CPU has AVX2. Each of the 8 bytes moves `count` on by 8 at
@@ -384,7 +424,7 @@ fn mapped_start(bytes: &[u8]) -> *const i8 {
 }
 
 /// Hides where a mask came from. The compiler would else move it back and forth between the vector
-/// registers and the general ones, for each step that is done with it.
+/// registers and the general ones for each step that is done with it, on AVX2 a bit at a time.
 #[inline(always)]
 fn as_integer(mut mask: u64) -> u64 {
     // SAFETY: there is no instruction.
@@ -396,6 +436,8 @@ fn as_integer(mut mask: u64) -> u64 {
 
 impl Isa for Avx512 {
     type Lanes = __m512i;
+
+    const MOST_STEPS: u32 = 2;
 
     #[inline(always)]
     fn load(self, bytes: &[u8]) -> Self::Lanes {
@@ -436,6 +478,13 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
+    fn within(self, lanes: Self::Lanes, least: u8, most: u8) -> u64 {
+        // SAFETY: `self` exists, so the CPU has AVX-512.
+        let above_least = unsafe { _mm512_sub_epi8(lanes, _mm512_set1_epi8(least as i8)) };
+        self.at_most(above_least, most - least)
+    }
+
+    #[inline(always)]
     fn equal_numbers(self, numbers: &[u32; 8], wanted: u32) -> u32 {
         self.0.equal_numbers(numbers, wanted)
     }
@@ -467,7 +516,7 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn fill_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
+    fn fill_many_positions(self, mask: u64, base: u32, out: &mut [u32; WINDOW]) {
         const COUNTING: [u8; WINDOW] = {
             let mut bytes = [0; WINDOW];
             let mut at = 0;

@@ -90,7 +90,7 @@ impl CharClass {
     ///
     /// It tests 64 bytes at a time, and decodes characters only where it meets some.
     #[inline(always)]
-    fn span(&self, isa: impl Isa, text: &[u8], mut at: usize, max: usize) -> (usize, usize) {
+    pub fn span(&self, isa: impl Isa, text: &[u8], mut at: usize, max: usize) -> (usize, usize) {
         let mut count = 0;
         while count < max {
             let window = isa.window(&text[at..]);

@@ -58,7 +58,7 @@ pub struct CharClass {
 }
 
 impl CharClass {
-    fn new(class: &hir::Class) -> Self {
+    pub fn new(class: &hir::Class) -> Self {
         let mut multibyte = Vec::new();
         let bytes = match class {
             hir::Class::Bytes(class) => ByteSet::of(

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use mrrun_core::simd::Isa;
 use regex_syntax::hir::{Hir, HirKind};
 
+use super::enclosed::{Enclosed, FirstTry};
 use super::{Finder, GroupFinder, Submatches, syntax_tree};
 
 #[derive(Clone)]
@@ -14,6 +15,7 @@ pub struct Extractor {
     margins: Option<Margins>,
     /// Set where this is the quicker way to the first match's group, as it is without margins.
     group_finder: Option<GroupFinder>,
+    enclosed: Option<Enclosed>,
 }
 
 /// The bytes of a match on either side of the group.
@@ -32,6 +34,7 @@ impl Extractor {
                 finder,
                 margins: Some(Margins::default()),
                 group_finder: None,
+                enclosed: None,
             });
         }
         let margins = Margins::of(pattern);
@@ -41,11 +44,19 @@ impl Extractor {
             finder,
             margins,
             group_finder: is_quicker.then_some(group_finder),
+            enclosed: syntax_tree(pattern).as_ref().and_then(Enclosed::of),
         })
     }
 
     #[inline(always)]
     pub fn first<'t>(&mut self, isa: impl Isa, text: &'t [u8]) -> Option<&'t [u8]> {
+        if let Some(enclosed) = &self.enclosed {
+            match enclosed.first_try(isa, text) {
+                FirstTry::Group(group) => return Some(group),
+                FirstTry::NoMatch => return None,
+                FirstTry::Unknown => {}
+            }
+        }
         if let Some(group_finder) = &mut self.group_finder {
             let is_match = group_finder.search(isa, text);
             return if is_match {

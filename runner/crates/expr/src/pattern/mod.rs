@@ -4,6 +4,7 @@
 
 mod backtrack;
 mod bytecode;
+mod enclosed;
 mod extractor;
 mod finder;
 mod groups;

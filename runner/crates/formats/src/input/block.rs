@@ -5,6 +5,7 @@ use std::ops::Range;
 use bumpalo::Bump;
 use encoding_rs::Encoding;
 use mrrun_core::headroom::Reservation;
+use mrrun_core::simd::Positions;
 use mrrun_core::work::Ticket;
 
 use super::ReadSettings;
@@ -13,6 +14,7 @@ use super::file_range::FileRange;
 use super::framing::{MixedLineEnds, unify_line_ends};
 use super::line_ends::find_line_ends;
 use super::stray::{StrayFilter, StrayRules};
+use super::utf8::is_utf8;
 use crate::parse::{Frames, Separators, count_lines, offset_in};
 
 /// How much of a record that is too long is kept to show.
@@ -77,7 +79,7 @@ pub struct BlockBuffers {
     /// A block's text and records, where they differ from what was read.
     text: Vec<u8>,
     records: Vec<Range<u32>>,
-    line_ends: Vec<u32>,
+    line_ends: Positions,
 }
 
 /// A record that no parser gets to see.
@@ -95,7 +97,7 @@ pub struct Records<'b> {
     bounds: Bounds<'b>,
     is_valid: bool,
     has_bad_nuls: bool,
-    /// Whether no record needs a closer look.
+    /// Whether all records are readable.
     is_plain: bool,
     is_at_start: bool,
     pub lines: u64,
@@ -125,7 +127,7 @@ impl<'b> Records<'b> {
                 .as_ref()
                 .map_or(0, |overlong| overlong.dropped_lines);
         let mut skipped = block.skipped_lines;
-        let needs_look;
+        let mut has_rejected = false;
         let mut is_ascii = false;
         let bounds = if let Some(Framed {
             frames,
@@ -144,10 +146,7 @@ impl<'b> Records<'b> {
             }
             lines += framed_lines;
             skipped += frames.skipped;
-            let is_filled = |record: &Range<u32>| {
-                !record.is_empty() && text[record.start as usize].is_ascii_graphic()
-            };
-            needs_look = !frames.rejected.is_empty() || !records.iter().all(is_filled);
+            has_rejected = !frames.rejected.is_empty();
             Bounds::Framed(records)
         } else {
             if let Some(encoding) = block.encoding
@@ -157,23 +156,19 @@ impl<'b> Records<'b> {
                 text = &scratch.text;
             }
             let found = find_line_ends(text, &mut scratch.line_ends);
-            is_ascii = found.is_ascii;
-            lines += found.count as u64;
-            needs_look = found.may_have_blanks;
+            is_ascii = !found.has_high_bytes;
+            lines += scratch.line_ends.len() as u64;
             Bounds::Lines {
-                ends: &scratch.line_ends[..found.count],
+                ends: &scratch.line_ends,
                 start: 0,
                 has_returns: found.has_returns,
             }
         };
         let is_text = block.encoding.is_some();
-        let is_valid = !is_text || is_ascii || simdutf8::basic::from_utf8(text).is_ok();
+        let is_valid = !is_text || is_ascii || is_utf8(text);
         let has_bad_nuls = is_text && block.may_have_nuls && memchr::memchr(0, text).is_some();
-        let is_plain = is_valid
-            && !has_bad_nuls
-            && !needs_look
-            && settings.comments.is_empty()
-            && text.len() <= settings.max_record;
+        let is_plain =
+            is_valid && !has_bad_nuls && !has_rejected && text.len() <= settings.max_record;
         Self {
             text,
             block,
@@ -217,7 +212,7 @@ impl<'b> Records<'b> {
             unreadable.push(self.too_long(0, preview));
             records = &mut records[1..];
         }
-        if self.is_plain {
+        if self.is_plain && !self.settings.may_skip(records) {
             return Some(records);
         }
         let mut kept = 0;

@@ -2,105 +2,107 @@
 //!
 //! Every byte of input passes here, so it works on masks and has no branch for a line.
 
-use mrrun_core::simd::{Isa, WINDOW, are_few, vectorized};
+use mrrun_core::simd::{CHUNK_BYTES, CHUNK_WINDOWS, Isa, Positions, fill_masks, vectorized};
 
-/// The buffer is made large enough for this many windows at a time.
-const CHUNK_WINDOWS: usize = 64;
-
-pub struct LineEnds {
-    pub count: usize,
+/// What a text has.
+#[derive(Clone, Copy, Default)]
+pub struct Survey {
     pub has_returns: bool,
-    pub may_have_blanks: bool,
-    pub is_ascii: bool,
+    /// Those that are not ASCII.
+    pub has_high_bytes: bool,
 }
 
 /// Notes where each line's end has its last byte, or the text's length for a last line with no end.
-pub fn find_line_ends(text: &[u8], ends: &mut Vec<u32>) -> LineEnds {
-    vectorized!(|isa| find_with(isa, text, ends))
+pub fn find_line_ends(text: &[u8], ends: &mut Positions) -> Survey {
+    ends.clear();
+    let found = vectorized!(|isa| find_with(isa, text, ends));
+    if !matches!(text.last(), None | Some(b'\n' | b'\r')) {
+        ends.push(text.len() as u32);
+    }
+    found
 }
 
 #[inline(always)]
-fn find_with(isa: impl Isa, text: &[u8], ends: &mut Vec<u32>) -> LineEnds {
-    let mut finder = Finder {
-        at_start: 1,
-        ..Finder::default()
-    };
-    let (windows, rest) = text.as_chunks::<WINDOW>();
-    for chunk in windows.chunks(CHUNK_WINDOWS) {
-        let ends = finder.make_room(ends);
-        let before = finder.count;
-        for window in chunk {
-            finder.take(isa, text, window, ends);
+fn find_with(isa: impl Isa, text: &[u8], ends: &mut Positions) -> Survey {
+    let mut all = Survey::default();
+    let mut masks = [0; CHUNK_WINDOWS];
+    for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(text.chunks(CHUNK_BYTES)) {
+        let feeds = fill_masks(
+            isa,
+            chunk,
+            &mut masks,
+            #[inline(always)]
+            |window| window.equal(b'\n'),
+        );
+        let found = survey(chunk);
+        if found.has_returns {
+            let next_is_feed = text.get(start + CHUNK_BYTES) == Some(&b'\n');
+            add_lone_returns(isa, chunk, next_is_feed, feeds);
         }
-        finder.are_lines_long = are_few(finder.count - before, size_of_val(chunk));
+        ends.add(feeds, start as u32);
+        all.has_returns |= found.has_returns;
+        all.has_high_bytes |= found.has_high_bytes;
     }
-    let ends = finder.make_room(ends);
-    finder.take(isa, text, rest, ends);
-    if !matches!(text.last(), None | Some(b'\n' | b'\r')) {
-        ends[finder.count] = text.len() as u32;
-        finder.count += 1;
+    all
+}
+
+/// It compiles to vector instructions.
+#[inline(always)]
+fn survey(chunk: &[u8]) -> Survey {
+    let mut least = u8::MAX;
+    let mut bits = 0;
+    for &byte in chunk {
+        least = least.min(byte ^ b'\r');
+        bits |= byte;
     }
-    LineEnds {
-        count: finder.count,
-        has_returns: finder.returns != 0,
-        may_have_blanks: finder.blank_starts != 0,
-        is_ascii: finder.high_bytes == 0,
+    Survey {
+        has_returns: least == 0,
+        has_high_bytes: !bits.is_ascii(),
     }
 }
 
-#[derive(Default)]
-struct Finder {
-    /// Where the next window starts.
-    at: usize,
-    count: usize,
-    /// 1 if a line starts with the next window.
-    at_start: u64,
-    /// In the last chunk.
-    are_lines_long: bool,
-    // Each of these is the union of the masks of all windows so far.
-    returns: u64,
-    blank_starts: u64,
-    high_bytes: u64,
+/// Marks the carriage returns that no line feed follows.
+#[inline(always)]
+fn add_lone_returns(isa: impl Isa, chunk: &[u8], next_is_feed: bool, feeds: &mut [u64]) {
+    let mut masks = [0; CHUNK_WINDOWS];
+    let returns = fill_masks(
+        isa,
+        chunk,
+        &mut masks,
+        #[inline(always)]
+        |window| window.equal(b'\r'),
+    );
+    let mut next = u64::from(next_is_feed);
+    for (mask, &returns) in feeds.iter_mut().zip(&*returns).rev() {
+        let before_feeds = *mask >> 1 | next << 63;
+        next = *mask;
+        *mask |= returns & !before_feeds;
+    }
 }
 
-impl Finder {
-    #[inline(always)]
-    fn make_room<'e>(&self, ends: &'e mut Vec<u32>) -> &'e mut [u32] {
-        let needed = self.count + (CHUNK_WINDOWS + 1) * WINDOW;
-        if ends.len() < needed {
-            ends.resize(needed, 0);
-        }
-        ends
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    #[inline(always)]
-    fn take(&mut self, isa: impl Isa, text: &[u8], bytes: &[u8], ends: &mut [u32]) {
-        let window = isa.window(bytes);
-        let mut found = window.equal(b'\n');
-        let returns = window.equal(b'\r');
-        self.returns |= returns;
-        if self.returns != 0 {
-            let next_is_feed = text.get(self.at + WINDOW) == Some(&b'\n');
-            found |= returns & !(found >> 1 | u64::from(next_is_feed) << 63);
+    #[test]
+    fn line_ends_are_found_across_windows_and_chunks() {
+        let mut random = fastrand::Rng::with_seed(4);
+        let mut ends = Positions::default();
+        for round in 0..200 {
+            let alphabet = [&b"\r\nx"[..], b"\nxxxxxxxx", b"\r\n\xc3xxxxxxxxxxxxxxx"][round % 3];
+            let length = random.usize(..3) * CHUNK_BYTES + random.usize(..130);
+            let byte = |_| *random.choice(alphabet).unwrap();
+            let text: Vec<u8> = (0..length).map(byte).collect();
+            let is_end = |&at: &usize| match &text[at..] {
+                [] => !matches!(text.last(), None | Some(b'\n' | b'\r')),
+                [b'\r', b'\n', ..] => false,
+                [byte, ..] => b"\r\n".contains(byte),
+            };
+            let found = find_line_ends(&text, &mut ends);
+            let expected = (0..=length).filter(is_end);
+            assert!(expected.eq(ends.iter().map(|&end| end as usize)));
+            assert_eq!(found.has_returns, text.contains(&b'\r'));
+            assert_eq!(found.has_high_bytes, !text.is_ascii());
         }
-        let starts = found << 1 | self.at_start;
-        self.at_start = found >> 63;
-
-        // The first bytes of all kinds of white space, ASCII and not.
-        self.blank_starts |= starts & window.at_most(b' ');
-        let high_bytes = window.valid & !window.at_most(0x7f);
-        self.high_bytes |= high_bytes;
-        if starts & high_bytes != 0 {
-            let wide = window.equal(0xc2) | (window.at_most(0xe3) & !window.at_most(0xe0));
-            self.blank_starts |= starts & wide;
-        }
-
-        let room = &mut ends[self.count..];
-        self.count += if self.are_lines_long {
-            isa.write_few_positions(found, self.at, room)
-        } else {
-            isa.write_positions(found, self.at, room)
-        };
-        self.at += WINDOW;
     }
 }

@@ -1,5 +1,6 @@
 //! From files to blocks of whole records: decompressing, decoding and framing.
 
+mod blank;
 mod block;
 mod blocks;
 pub mod codec;
@@ -19,6 +20,7 @@ mod stray;
 mod stream;
 mod text_file;
 mod text_source;
+mod utf8;
 mod walk;
 mod window;
 
@@ -75,20 +77,15 @@ impl Default for ReadSettings {
 }
 
 impl ReadSettings {
+    /// Whether `skips` may hold for any of these. Every record passes here.
+    fn may_skip(&self, records: &[&[u8]]) -> bool {
+        !self.comments.is_empty() || (!self.keep_blank && blank::may_have_blank(records))
+    }
+
     /// Whether a record is blank or a comment.
     #[inline]
     fn skips(&self, record: &[u8]) -> bool {
-        let is_blank =
-            || mrrun_core::value::characters::trim(record, char::is_whitespace).is_empty();
-        // Most indented lines are told by their last byte, with no loop. All white space that is
-        // not ASCII starts with one of the bytes below.
-        let may_be_blank = !self.keep_blank
-            && !record.last().is_some_and(u8::is_ascii_graphic)
-            && matches!(
-                record.trim_ascii_start(),
-                [] | [0x0b | 0xc2 | 0xe1..=0xe3, ..]
-            );
-        (may_be_blank && is_blank())
+        (!self.keep_blank && blank::is_blank(record))
             || self
                 .comments
                 .iter()

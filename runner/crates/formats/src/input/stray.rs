@@ -138,7 +138,7 @@ impl StrayFilter {
             #[inline(always)]
             |window| {
                 let nuls = window.equal(0);
-                let rare = nuls | window.equal(CTRL_Z) | window.equal(BYTE_ORDER_MARK[0]);
+                let rare = nuls | window.any_of([CTRL_Z, BYTE_ORDER_MARK[0]]);
                 if rare == 0 {
                     return 0;
                 }

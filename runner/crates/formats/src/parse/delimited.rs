@@ -183,7 +183,7 @@ impl Edges {
 
 #[inline(always)]
 fn blanks(window: Window<impl Isa>) -> u64 {
-    window.equal(b' ') | window.equal(b'\t')
+    window.any_of(*b" \t")
 }
 
 /// Fills columns from one end of their records, and marks the rows in which a field is not wholly
@@ -491,11 +491,12 @@ fn scan_words(isa: impl Isa, text: &[u8], tables: &mut TableFinder) -> Option<us
             let blanks = blanks(window);
             let separators = breaks | blanks;
             loose_blanks |= blanks & (separators << 1 | after_separator);
-            loose_blanks |= (breaks | !window.valid) & (blanks << 1 | after_blank);
+            loose_blanks |= breaks & (blanks << 1 | after_blank);
             after_separator = separators >> 63;
             after_blank = blanks >> 63;
             separators
         },
     );
-    (loose_blanks == 0).then_some(line_breaks)
+    let ends_in_blank = matches!(text.last(), Some(b' ' | b'\t'));
+    (loose_blanks == 0 && !ends_in_blank).then_some(line_breaks)
 }

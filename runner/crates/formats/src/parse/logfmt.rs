@@ -125,11 +125,7 @@ impl Parser for &Logfmt {
             #[inline(always)]
             |window| {
                 let blanks = window.at_most(b' ');
-                [
-                    blanks,
-                    blanks | window.equal(b'='),
-                    window.equal(b'"') | window.equal(b'\\'),
-                ]
+                [blanks, blanks | window.equal(b'='), window.any_of(*b"\"\\")]
             }
         ));
         let mut grid = Grid::new(batch);

@@ -19,11 +19,15 @@ impl<'a> Marks<'a> {
         let text = batch.span();
         let length = text.len() / WINDOW + 3;
         let mut kinds = [(); KINDS].map(|()| batch.arena.alloc_slice_fill_copy(length, u64::MAX));
-        for index in 0..text.len().div_ceil(WINDOW) {
-            let window = isa.window(&text[index * WINDOW..]);
-            for (words, mask) in kinds.iter_mut().zip(mark(window)) {
-                words[index] = (mask | !window.valid).to_le();
+        let (windows, rest) = text.as_chunks();
+        for (index, bytes) in windows.iter().enumerate() {
+            for (words, mask) in kinds.iter_mut().zip(mark(isa.whole_window(bytes))) {
+                words[index] = mask.to_le();
             }
+        }
+        let last = isa.window(rest);
+        for (words, mask) in kinds.iter_mut().zip(mark(last)) {
+            words[windows.len()] = (mask | !last.valid).to_le();
         }
         (text, kinds.map(|words| Self(bytemuck::cast_slice(words))))
     }

@@ -107,6 +107,11 @@ impl Node {
         self.columns.iter().chain(&self.columns_within).copied()
     }
 
+    /// Whether all that is wanted of this value is reached by its keys.
+    pub fn has_only_members(&self) -> bool {
+        self.columns.is_empty() && self.dotted.is_empty() && self.items.is_empty()
+    }
+
     /// The nodes that a key leads to.
     pub fn members(&self) -> impl Iterator<Item = &Node> {
         self.members.iter().map(|member| &member.node)

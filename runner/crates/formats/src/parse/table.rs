@@ -6,14 +6,12 @@
 use std::ops::Range;
 
 use bumpalo::Bump;
-use mrrun_core::simd::{Isa, WINDOW, Window, vectorized};
+use mrrun_core::simd::{CHUNK_BYTES, CHUNK_WINDOWS, Isa, Positions, WINDOW, Window, fill_masks};
 use mrrun_core::value::Column;
 
 use super::row_heads::RowHeads;
 use super::{Batch, Separators, offset_in};
 
-/// The buffer is made large enough for this much text at a time.
-const CHUNK_BYTES: usize = 4096;
 /// After a batch that is no table, this many are not tried.
 const PAUSED_BATCHES: u8 = 7;
 /// Each further such batch doubles the pause, up to this.
@@ -21,9 +19,8 @@ const MOST_PAUSED_BATCHES: u8 = 63;
 
 #[derive(Default)]
 pub struct TableFinder {
-    /// Where each cell starts, and where one more would. Longer than that needs.
-    starts: Vec<u32>,
-    count: usize,
+    /// Where each cell starts, and where one more would.
+    starts: Positions,
     paused_batches: u8,
     /// 0 after a table.
     last_pause: u8,
@@ -71,27 +68,26 @@ impl TableFinder {
         text: &[u8],
         mut separators: impl FnMut(Window<I>) -> u64,
     ) {
-        let mut count = 1;
-        let mut at = 0;
         let mut blanks = 0;
-        let (windows, rest) = text.as_chunks::<WINDOW>();
-        for chunk in windows.chunks(CHUNK_BYTES / WINDOW) {
-            let starts = self.room_after(count);
-            for bytes in chunk {
-                let window = isa.window(bytes);
-                let found = separators(window);
-                blanks |= window.at_most(b' ') & !found;
-                count += note(isa, found, at, &mut starts[count..]);
-                at += WINDOW;
-            }
+        let mut masks = [0; CHUNK_WINDOWS];
+        self.starts.clear();
+        self.starts.push(0);
+        for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(text.chunks(CHUNK_BYTES)) {
+            let masks = fill_masks(
+                isa,
+                chunk,
+                &mut masks,
+                #[inline(always)]
+                |window| {
+                    let found = separators(window);
+                    blanks |= window.at_most(b' ') & !found;
+                    found
+                },
+            );
+            self.starts.add(masks, start + 1);
         }
-        let starts = self.room_after(count);
-        let window = isa.window(rest);
-        let found = separators(window);
-        count += note(isa, found, at, &mut starts[count..]);
-        starts[count] = text.len() as u32 + 1;
-        self.count = count + 1;
-        self.needs_cleaning = blanks | window.at_most(b' ') & !found != 0;
+        self.starts.push(text.len() as u32 + 1);
+        self.needs_cleaning = blanks != 0;
     }
 
     /// The table, if there is one, from the work that a framer has done. `reach` is told how many
@@ -132,46 +128,23 @@ impl TableFinder {
         let start = place.start - covered.start;
         let end = place.end - covered.start;
         let masks = &separators.masks[start / WINDOW..end.div_ceil(WINDOW)];
-        let mut count = vectorized!(|isa| self.note_masks(isa, masks, start % WINDOW));
+        self.starts.clear();
+        self.starts.push(0);
+        if let Some((first, others)) = masks.split_first() {
+            let skew = start % WINDOW;
+            self.starts.add(&[first >> skew], 1);
+            self.starts.add(others, (WINDOW - skew + 1) as u32);
+        }
         // The last window may reach past the part.
-        while count > 1 && self.starts[count - 1] as usize > place.len() {
-            count -= 1;
-        }
-        self.room_after(count)[count] = place.len() as u32 + 1;
-        self.count = count + 1;
-    }
-
-    /// The text starts `skew` bytes into the first window. Returns how many cells have a start.
-    #[inline(always)]
-    fn note_masks(&mut self, isa: impl Isa, masks: &[u64], skew: usize) -> usize {
-        let Some((first, others)) = masks.split_first() else {
-            return 1;
-        };
-        let mut count = 1 + note(isa, first >> skew, 0, &mut self.room_after(1)[1..]);
-        let mut at = WINDOW - skew;
-        for chunk in others.chunks(CHUNK_BYTES / WINDOW) {
-            let starts = self.room_after(count);
-            for &mask in chunk {
-                count += note(isa, mask, at, &mut starts[count..]);
-                at += WINDOW;
-            }
-        }
-        count
-    }
-
-    #[inline(always)]
-    fn room_after(&mut self, count: usize) -> &mut [u32] {
-        let needed = count + CHUNK_BYTES + WINDOW;
-        if self.starts.len() < needed {
-            self.starts.resize(needed, 0);
-        }
-        &mut self.starts
+        let is_within = |&start: &u32| start as usize <= place.len();
+        self.starts.truncate(self.starts.partition_point(is_within));
+        self.starts.push(place.len() as u32 + 1);
     }
 
     /// The table, if the scan of the batch's span found one.
     pub fn table<'a>(&mut self, batch: &Batch<'a>) -> Option<Table<'_, 'a>> {
         let text = batch.span();
-        let starts = &self.starts[..self.count];
+        let starts = &*self.starts;
         let starts_before = |end: usize| starts.partition_point(|&start| (start as usize) < end);
         let cells = starts_before(batch.records.first()?.len() + 1);
         let stride = match batch.records.get(1) {
@@ -183,9 +156,8 @@ impl TableFinder {
             return None;
         }
         // So the last row has a whole stride too.
-        let room = rows * stride + cells + 1;
-        self.starts.resize(self.starts.len().max(room), 0);
-        let starts = &self.starts[..room];
+        (0..stride).for_each(|_| self.starts.push(0));
+        let starts = &*self.starts;
         if !has_rows(starts, stride, cells, text, batch.records) {
             return None;
         }
@@ -216,12 +188,6 @@ fn has_rows(starts: &[u32], stride: usize, cells: usize, text: &[u8], records: &
         differences |= (first[0] ^ start) | (after[0] ^ (start + record.len() as u32 + 1));
     }
     differences == 0
-}
-
-/// Writes the place after each separator of the window at `at`, and returns how many there are.
-#[inline(always)]
-fn note(isa: impl Isa, separators: u64, at: usize, starts: &mut [u32]) -> usize {
-    isa.write_positions(separators, at + 1, starts)
 }
 
 impl<'a> Table<'_, 'a> {

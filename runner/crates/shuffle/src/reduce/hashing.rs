@@ -9,7 +9,7 @@ use mrrun_core::simd::{Isa, starts_with, vectorized};
 
 use super::WORD_BYTES;
 
-const MAX_WORDS: usize = 8;
+pub const MAX_WORDS: usize = 8;
 /// Keys are taken this many at a time, in short passes. Each pass may ask for the memory that the
 /// next one reads, so that cache misses overlap.
 pub const PASS_KEYS: usize = 256;
@@ -122,31 +122,45 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
     /// Whether the record at `offset` has the key of this row. False if that exceeds the width.
     #[inline(always)]
     pub fn is_at(&self, isa: impl Isa, row: usize, words: &[u64], offset: usize) -> bool {
-        let length = self.lengths[row];
-        // A record fills its key up with zeros, to two words at least.
-        let Some(&[header, low, high]) = words.get(offset..offset + 3) else {
-            return false;
-        };
-        let start = &self.starts[row];
-        if WORDS == 2 {
-            // The rotation keeps the compiler from using vector code, which is slower here.
-            let lengths = u64::from(header as u32 ^ length);
-            return lengths | (low ^ start[0]) | (high ^ start[1]).rotate_left(1) == 0;
-        }
-        let stored = &words[offset + 1..];
-        let Some(stored) = stored.first_chunk() else {
-            return header as u32 == length && starts_alike(stored, start, length as usize);
-        };
-        let differing = isa.differing_bytes(stored, start);
-        (differing & isa.low_bits(length as usize) == 0) & (header as u32 == length)
+        is_at(isa, &self.starts[row], self.lengths[row], words, offset)
     }
 }
 
-/// For a record at the very end of its arena.
+/// Whether the record at `offset` has the key of this length that `start` holds whole.
+#[inline(always)]
+pub fn is_at<const WORDS: usize>(
+    isa: impl Isa,
+    start: &[u64; WORDS],
+    length: u32,
+    words: &[u64],
+    offset: usize,
+) -> bool {
+    // A record fills its key up with zeros, to two words at least.
+    let Some(&[header, low, high]) = words.get(offset..offset + 3) else {
+        return false;
+    };
+    if WORDS == 2 {
+        // The rotation keeps the compiler from using vector code, which is slower here.
+        let lengths = u64::from(header as u32 ^ length);
+        return lengths | (low ^ start[0]) | (high ^ start[1]).rotate_left(1) == 0;
+    }
+    let Some(stored) = words[offset + 1..].first_chunk() else {
+        return is_at_end(*start, length, words, offset);
+    };
+    let differing = isa.differing_bytes(stored, start);
+    (differing & isa.low_bits(length as usize) == 0) & (header as u32 == length)
+}
+
+/// As `is_at`, for a record at the very end of its arena.
 #[cold]
-fn starts_alike(a: &[u64], b: &[u64], bytes: usize) -> bool {
-    let [a, b] = [a, b].map(|words| bytemuck::cast_slice::<_, u8>(words).get(..bytes));
-    a.is_some() && a == b
+fn is_at_end<const WORDS: usize>(
+    start: [u64; WORDS],
+    length: u32,
+    words: &[u64],
+    offset: usize,
+) -> bool {
+    let key = bytemuck::cast_slice(&start).get(..length as usize);
+    key.is_some_and(|key| has_key(words, offset, key))
 }
 
 /// Whether the record at `offset` has this key.

@@ -8,13 +8,10 @@ use mrrun_core::simd::{Bits, Isa, WINDOW, places_of_true, prefetch, vectorized};
 use super::Pages;
 use super::hashing::{KeyHasher, LoadedKeys, PASS_KEYS, has_key, with_words};
 use super::record::{Appender, WORD_BYTES, payload_distance};
+use super::shortcuts::Shortcuts;
 
 /// The size of a new table.
 const FIRST_BITS: u32 = 9;
-/// With fewer keys, the table and its records are in the cache, and prefetching only costs time.
-const CACHED_KEYS: usize = 4096;
-/// Enough that few of `CACHED_KEYS` share a shortcut.
-const SHORTCUT_BITS: u32 = 15;
 /// Tables of up to this many bits are kept sparse, so that nearly every key is in its own line.
 const SPARSE_BITS: u32 = 15;
 
@@ -36,13 +33,8 @@ pub struct KeyIndex {
     /// Never more than `holds` allows, so some line always has room.
     keys: usize,
     hasher: KeyHasher,
-    /// While there are few keys: the record of the last new key with each hash's top bits, or 0.
-    shortcuts: Vec<u32>,
-}
-
-#[inline(always)]
-fn shortcut_of(hash: u32) -> usize {
-    (hash >> (u32::BITS - SHORTCUT_BITS)) as usize
+    /// `None` once they have missed too many keys.
+    shortcuts: Option<Shortcuts>,
 }
 
 /// A sparse table may have 4 keys to a line, and a larger one 6.5.
@@ -58,7 +50,7 @@ impl KeyIndex {
             bits: FIRST_BITS,
             keys: 0,
             hasher: KeyHasher::default(),
-            shortcuts: vec![0; 1 << SHORTCUT_BITS],
+            shortcuts: Some(Shortcuts::new()),
         })
     }
 
@@ -80,7 +72,8 @@ impl KeyIndex {
         } else {
             0
         };
-        (LINE_BYTES << bits) + outgrown_bytes + size_of_val(&*self.shortcuts)
+        let shortcut_bytes = self.shortcuts.as_ref().map_or(0, |_| Shortcuts::BYTES);
+        (LINE_BYTES << bits) + outgrown_bytes + shortcut_bytes
     }
 
     fn reserve(&mut self, more_keys: usize) -> Result<()> {
@@ -123,13 +116,37 @@ impl KeyIndex {
         payload_bytes: impl Fn(usize) -> usize,
         payloads: &mut [u32],
     ) -> Result<()> {
+        let Some(mut shortcuts) = self.shortcuts.take() else {
+            return self.insert(appender, keys, &payload_bytes, payloads);
+        };
+        let keys_before = self.keys;
+        let missed = shortcuts.find(appender.words, keys, payloads);
+        if !missed.keys.is_empty() {
+            let mut found = vec![0; missed.keys.len()];
+            let payload_bytes = |index: usize| payload_bytes(missed.rows[index] as usize);
+            self.insert(appender, &missed.keys, &payload_bytes, &mut found)?;
+            shortcuts.note(&missed.keys, &found);
+            missed.settle(&found, payloads);
+        }
+        if shortcuts.pay_after(keys.len(), self.keys - keys_before) {
+            self.shortcuts = Some(shortcuts);
+        }
+        Ok(())
+    }
+
+    /// As `find_or_insert`, without the shortcuts.
+    #[inline(always)]
+    fn insert(
+        &mut self,
+        appender: &mut Appender,
+        keys: &[&[u8]],
+        payload_bytes: &impl Fn(usize) -> usize,
+        payloads: &mut [u32],
+    ) -> Result<()> {
         self.reserve(keys.len())?;
         let records_before = appender.records();
         with_words!(keys, WORDS => self.insert_all::<WORDS>(appender, keys, payload_bytes, payloads));
         self.keys += appender.records() - records_before;
-        if self.keys >= CACHED_KEYS {
-            self.shortcuts = Vec::new();
-        }
         Ok(())
     }
 
@@ -159,9 +176,6 @@ impl KeyIndex {
                         let [hashes, offsets] = &mut lines[line];
                         hashes[slot % LINE_SLOTS] = hash;
                         offsets[slot % LINE_SLOTS] = offset as u32;
-                        if self.keys < CACHED_KEYS {
-                            self.shortcuts[shortcut_of(hash)] = offset as u32;
-                        }
                         offset
                     }
                 };
@@ -173,7 +187,16 @@ impl KeyIndex {
     /// As `find_or_insert`, with 0 for a key that is not there. It prefetches `payload_bytes` of
     /// each payload.
     pub fn find(&self, words: &[u64], keys: &[&[u8]], payload_bytes: usize, payloads: &mut [u32]) {
-        with_words!(keys, WORDS => self.find_all::<WORDS>(words, keys, payload_bytes, payloads));
+        let search = |keys: &[&[u8]], payloads: &mut [u32]| {
+            with_words!(keys, WORDS => self.find_all::<WORDS>(words, keys, payload_bytes, payloads));
+        };
+        let Some(shortcuts) = &self.shortcuts else {
+            return search(keys, payloads);
+        };
+        let missed = shortcuts.find(words, keys, payloads);
+        let mut found = vec![0; missed.keys.len()];
+        search(&missed.keys, &mut found);
+        missed.settle(&found, payloads);
     }
 
     #[inline(never)]
@@ -207,12 +230,7 @@ impl KeyIndex {
         payloads: &mut [u32],
     ) {
         let hashes = &keys.hashes[..payloads.len()];
-        if self.keys < CACHED_KEYS {
-            let shortcuts = &self.shortcuts[..1 << SHORTCUT_BITS];
-            for (record, &hash) in payloads.iter_mut().zip(hashes) {
-                *record = shortcuts[shortcut_of(hash)];
-            }
-        } else if self.keys < CROWDED_LINE_KEYS << self.bits {
+        if self.keys < CROWDED_LINE_KEYS << self.bits {
             self.find_uncached::<1>(hashes, WORDS * WORD_BYTES, words, payload_bytes, payloads);
         } else {
             self.find_uncached::<2>(hashes, WORDS * WORD_BYTES, words, payload_bytes, payloads);

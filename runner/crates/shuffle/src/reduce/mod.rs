@@ -24,6 +24,7 @@ mod pages;
 mod percentile;
 mod record;
 mod row_decoder;
+mod shortcuts;
 mod statistics;
 mod summary;
 mod sums;

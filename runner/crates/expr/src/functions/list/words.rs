@@ -1,7 +1,7 @@
 //! Splits a batch of short texts into words, with no loop over one text's words, whose end would
-//! mispredict.
+//! mispredict. The texts are copied one after another, and split as one.
 
-use mrrun_core::simd::{Isa, WINDOW, vectorized};
+use mrrun_core::simd::{Isa, Positions, WINDOW, fill_masks, vectorized};
 use mrrun_core::value::Column;
 
 use super::{ITEM_BYTES, between_offsets};
@@ -9,64 +9,86 @@ use crate::Call;
 
 /// So that the scratch space is small beside a thread's other buffers.
 const MAX_BYTES: usize = 256 << 10;
-/// As many words as can start in a window.
-const WINDOW_WORDS: usize = WINDOW / 2;
-
-struct Words {
-    /// Where each word starts and ends in its text. Longer than that needs.
-    edges: Vec<u32>,
-    /// For each word, its text's row. Likewise.
-    rows: Vec<u32>,
-}
 
 /// `None` if the texts are too long for this.
 pub fn of_short_texts<'a>(call: &Call<'a>) -> Option<Column<'a>> {
+    let arena = call.arena;
     let texts = call.texts(0);
     let bytes: usize = texts.iter().map(|text| text.len() + 1).sum();
     if bytes > MAX_BYTES {
         return None;
     }
-    let offsets = call.arena.alloc_slice_fill_copy(texts.len() + 1, 0);
-    let words = vectorized!(|isa| find(isa, texts, bytes, offsets));
-    let count = offsets[texts.len()] as usize;
+    let joined = arena.alloc_slice_fill_copy(bytes + WINDOW, 0);
+    let offsets = arena.alloc_slice_fill_copy(texts.len() + 1, 0);
+    let masks = arena.alloc_slice_fill_copy(bytes / WINDOW + 1, 0);
+    let ranks = arena.alloc_slice_fill_copy(masks.len(), 0);
+    let count = vectorized!(|isa| {
+        join(isa, texts, joined, &mut offsets[1..]);
+        mark_edges(isa, &joined[..bytes], masks);
+        count_words(masks, ranks, offsets)
+    });
     if call.reserve(count * ITEM_BYTES).is_err() {
         return Some(call.abandon());
     }
-    let places = words.edges.as_chunks().0.iter().zip(&words.rows[..count]);
-    let items =
-        places.map(|(&[start, end], &row)| &texts[row as usize][start as usize..end as usize]);
-    Some(between_offsets(
-        call,
-        call.arena.alloc_slice_fill_iter(items),
-        offsets,
-    ))
+    let mut edges = Positions::with_capacity(2 * count);
+    edges.add(masks, 0);
+    let joined = &*joined;
+    let word = |&[start, end]: &[u32; 2]| &joined[start as usize..end as usize];
+    let words = arena.alloc_slice_fill_iter(edges.as_chunks().0.iter().map(word));
+    Some(between_offsets(call, words, offsets))
 }
 
-/// Notes in `offsets` how many words come before each row, and before the end.
+/// Puts a space after each text, and notes in `ends` the place after that.
 #[inline(always)]
-fn find(isa: impl Isa, texts: &[&[u8]], bytes: usize, offsets: &mut [u32]) -> Words {
-    // A guess at the words, which is doubled if it is too low.
-    let mut edges = vec![0; bytes / 3 + WINDOW];
-    let mut rows = vec![0; edges.len() / 2 + 1];
-    let mut count = 0;
-    for (row, (text, offset)) in texts.iter().zip(&mut offsets[1..]).enumerate() {
-        let mut after_letter = 0;
-        let mut at = 0;
-        // One window past a full last one closes a word that reaches the end.
-        while at <= text.len() {
-            if edges.len() < count + WINDOW {
-                edges.resize(2 * edges.len(), 0);
-                rows.resize(2 * rows.len(), 0);
-            }
-            let window = isa.window(&text[at..]);
-            let letters = !window.white_space() & window.valid;
-            let changes = letters ^ (letters << 1 | after_letter);
-            rows[count.div_ceil(2)..][..WINDOW_WORDS].fill(row as u32);
-            count += isa.write_positions(changes, at, &mut edges[count..]);
-            after_letter = letters >> 63;
-            at += WINDOW;
+fn join(isa: impl Isa, texts: &[&[u8]], joined: &mut [u8], ends: &mut [u32]) {
+    let mut used = 0;
+    for (text, end) in texts.iter().zip(ends) {
+        let target = &mut joined[used..];
+        if text.len() <= 2 * WINDOW {
+            // The two parts overlap, so that most lengths take the same branch.
+            let tail = text.len().saturating_sub(WINDOW);
+            isa.copy_over(&text[..text.len().min(WINDOW)], target);
+            isa.copy_over(&text[tail..], &mut target[tail..]);
+        } else {
+            target[..text.len()].copy_from_slice(text);
         }
-        *offset = (count / 2) as u32;
+        target[text.len()] = b' ';
+        used += text.len() + 1;
+        *end = used as u32;
     }
-    Words { edges, rows }
+}
+
+/// Marks each word's first byte, and the byte after its last.
+#[inline(always)]
+fn mark_edges(isa: impl Isa, text: &[u8], masks: &mut [u64]) {
+    let mut after_letter = 0;
+    fill_masks(
+        isa,
+        text,
+        masks,
+        #[inline(always)]
+        |window| {
+            let letters = !window.white_space() & window.valid;
+            let edges = letters ^ (letters << 1 | after_letter);
+            after_letter = letters >> 63;
+            edges
+        },
+    );
+}
+
+/// Turns each of `places`, which are outside words, into the number of words before it.
+/// Returns how many there are in all.
+#[inline(always)]
+fn count_words(edges: &[u64], ranks: &mut [u32], places: &mut [u32]) -> usize {
+    let mut count = 0;
+    for (rank, mask) in ranks.iter_mut().zip(edges) {
+        *rank = count;
+        count += mask.count_ones();
+    }
+    for place in places {
+        let window = *place as usize / WINDOW;
+        let before = edges[window] & ((1 << (*place as usize % WINDOW)) - 1);
+        *place = (ranks[window] + before.count_ones()) / 2;
+    }
+    count as usize / 2
 }

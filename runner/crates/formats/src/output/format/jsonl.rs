@@ -105,7 +105,7 @@ fn write_value(value: Option<Value>, zone: &TimeZone, out: &mut Vec<u8>) -> Resu
 fn write_text(text: &[u8], out: &mut Vec<u8>) -> Result<()> {
     let special = vectorized!(|isa| isa.position(text, |window| {
         let is_not_ascii = window.valid & !window.at_most(0x7f);
-        window.at_most(0x1f) | window.equal(b'"') | window.equal(b'\\') | is_not_ascii
+        window.at_most(0x1f) | window.any_of(*b"\"\\") | is_not_ascii
     }));
     if special.is_some() {
         serde_json::to_writer(out, cells::as_utf8(text)?).expect("a vector takes any write");

@@ -191,7 +191,7 @@ impl Parser for &AccessLog {
             isa,
             batch,
             #[inline(always)]
-            |window| [window.equal(b' '), window.equal(b'"') | window.equal(b'\\')]
+            |window| [window.equal(b' '), window.any_of(*b"\"\\")]
         ));
         let mut grid = Grid::new(batch);
         let values = &mut vec![

@@ -256,7 +256,7 @@ fn past_closing_quote(
         at += 1 + isa.position(
             text.get(at..)?,
             #[inline(always)]
-            |window| window.equal(quote) | window.equal(escape),
+            |window| window.any_of([quote, escape]),
         )?;
         if text[at - 1] == quote && text.get(at) != Some(&quote) {
             return Some(at);

@@ -5,15 +5,15 @@
 
 use std::ops::Range;
 
-use mrrun_core::simd::{Isa, WINDOW, are_few, first_eight, vectorized};
+use mrrun_core::simd::{
+    CHUNK_BYTES, CHUNK_WINDOWS, Isa, Positions, WINDOW, Window, first_eight, vectorized,
+};
 
 use super::CsvLayout;
 use super::landmarks::Sieve;
 use super::scanner::{Scanner, Syntax};
 use crate::parse::{Frames, Separators, Skipping};
 
-/// The line ends of this much text are found at once.
-const CHUNK_BYTES: usize = 4096;
 /// Room for the masks of more text than this is made as it is needed.
 const MOST_RESERVED_BYTES: usize = 1 << 20;
 /// Rows go through the sieve this many at a time.
@@ -22,7 +22,7 @@ const PASS_ROWS: usize = 128;
 pub struct RegularRows<'r> {
     layout: &'r CsvLayout,
     skipping: &'r Skipping,
-    ends: Vec<u32>,
+    ends: Positions,
     pass: RowPass,
     separators: Separators,
 }
@@ -32,7 +32,7 @@ impl<'r> RegularRows<'r> {
         Self {
             layout,
             skipping,
-            ends: vec![0; CHUNK_BYTES + WINDOW],
+            ends: Positions::default(),
             separators: Separators::default(),
             pass: RowPass {
                 rows: [const { 0..0 }; _],
@@ -55,7 +55,6 @@ impl<'r> RegularRows<'r> {
             is_regular: true,
             blanks: 0,
             lines: 0,
-            are_rows_long: false,
         };
         self.separators.masks.clear();
         self.separators
@@ -95,24 +94,28 @@ impl<'r> RegularRows<'r> {
         }
         // Chunks start short, since in some files nearly every row needs thought.
         let mut chunk_bytes = WINDOW;
+        let mut end_masks = [0; CHUNK_WINDOWS];
         while finder.is_regular && finder.at < text.len() {
             chunk_bytes = CHUNK_BYTES.min(2 * chunk_bytes);
             let chunk = &text[finder.at..text.len().min(finder.at + chunk_bytes)];
             let (syntax, has_returns) = finder.scanner.syntax_of(chunk);
             self.pass.has_returns = has_returns;
-            let ends = &mut self.ends[..];
             self.separators.are_cells_plain &= syntax == Syntax::Plain;
             let masks = &mut self.separators.masks;
             let known = masks.len();
             masks.resize(known + chunk.len().div_ceil(WINDOW), 0);
             let masks = &mut masks[known..];
+            let ends = &mut end_masks[..masks.len()];
             // Half a line end may have come with the last chunk.
-            let count = if has_returns || finder.after_return != 0 {
+            let windows = if has_returns || finder.after_return != 0 {
                 finder.find_by_syntax::<true>(syntax, chunk, ends, masks)
             } else {
                 finder.find_by_syntax::<false>(syntax, chunk, ends, masks)
             };
-            for ends in self.ends[..count].chunks(PASS_ROWS) {
+            self.ends.clear();
+            self.ends.add(&ends[..windows], finder.at as u32);
+            finder.at += windows * WINDOW;
+            for ends in self.ends.chunks(PASS_ROWS) {
                 start = vectorized!(|_isa| self.pass.load(sieve, text, start, ends));
                 if let Some(left) = self.sift(sieve, text, ends.len(), frames) {
                     return left;
@@ -202,8 +205,6 @@ struct LineEndFinder {
     blanks: u64,
     /// The line ends so far, within quotes too.
     lines: u64,
-    /// Whether the last chunk's windows seldom had more than two line ends.
-    are_rows_long: bool,
 }
 
 impl LineEndFinder {
@@ -212,7 +213,7 @@ impl LineEndFinder {
         &mut self,
         syntax: Syntax,
         chunk: &[u8],
-        ends: &mut [u32],
+        ends: &mut [u64],
         masks: &mut [u64],
     ) -> usize {
         use Syntax::{Escaped, Plain, Quoted};
@@ -223,14 +224,15 @@ impl LineEndFinder {
         }
     }
 
-    /// Returns how many it wrote to `ends`. `masks` takes the separators of each window.
+    /// `ends` takes the line ends of each window, and `masks` its separators. Returns how many
+    /// windows it got to.
     #[inline(always)]
     fn find<const HAS_RETURNS: bool>(
         &mut self,
         isa: impl Isa,
         syntax: Syntax,
         chunk: &[u8],
-        ends: &mut [u32],
+        ends: &mut [u64],
         masks: &mut [u64],
     ) -> usize {
         // A copy stays in registers.
@@ -240,37 +242,29 @@ impl LineEndFinder {
         };
         let mut count = 0;
         let (windows, last) = chunk.as_chunks::<WINDOW>();
-        for (window, mask) in windows.iter().zip(&mut *masks) {
-            count +=
-                state.find_in_window::<HAS_RETURNS>(isa, syntax, window, &mut ends[count..], mask);
+        for ((bytes, ends), mask) in windows.iter().zip(&mut *ends).zip(&mut *masks) {
+            *ends = state.find_in_window::<HAS_RETURNS>(syntax, isa.whole_window(bytes), mask);
+            count += 1;
             if !state.is_regular {
                 break;
             }
         }
         if state.is_regular && !last.is_empty() {
-            count += state.find_in_window::<HAS_RETURNS>(
-                isa,
-                syntax,
-                last,
-                &mut ends[count..],
-                &mut masks[windows.len()],
-            );
+            let mask = &mut masks[count];
+            ends[count] = state.find_in_window::<HAS_RETURNS>(syntax, isa.window(last), mask);
+            count += 1;
         }
         *self = state;
-        self.are_rows_long = are_few(count, chunk.len());
         count
     }
 
     #[inline(always)]
     fn find_in_window<const HAS_RETURNS: bool>(
         &mut self,
-        isa: impl Isa,
         syntax: Syntax,
-        bytes: &[u8],
-        ends: &mut [u32],
+        window: Window<impl Isa>,
         separators: &mut u64,
-    ) -> usize {
-        let window = isa.window(bytes);
+    ) -> u64 {
         let feeds = window.equal(b'\n');
         let returns = if HAS_RETURNS { window.equal(b'\r') } else { 0 };
         let scanned = self.scanner.scan(syntax, window, feeds | returns);
@@ -284,16 +278,10 @@ impl LineEndFinder {
         self.lines += u64::from(line_ends.count_ones());
         let mut found = line_ends & !scanned.inside;
         if scanned.irregular != 0 {
-            found &= isa.low_bits(scanned.irregular.trailing_zeros() as usize);
+            found &= (1 << scanned.irregular.trailing_zeros()) - 1;
             self.is_regular = false;
         }
-        let count = if self.are_rows_long {
-            isa.write_few_positions(found, self.at, ends)
-        } else {
-            isa.write_positions(found, self.at, ends)
-        };
-        self.at += WINDOW;
         self.after_return = returns >> 63;
-        count
+        found
     }
 }

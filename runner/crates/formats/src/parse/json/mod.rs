@@ -7,6 +7,7 @@ mod path;
 mod reader;
 mod scanner;
 mod series;
+mod shape;
 
 use mrrun_core::config::{Key, Section, Shape, key};
 use mrrun_core::counters::PluginCounters;
@@ -23,6 +24,7 @@ use super::{Batch, Format, Framer, Kind, Parsed, Parser, Settings, bare_text, of
 use document::DocumentFramer;
 use reader::RecordReader;
 use series::SeriesFramer;
+use shape::Shapes;
 
 pub use item::{JsonFunction, item_field};
 
@@ -184,8 +186,8 @@ impl Json {
             batch,
             #[inline(always)]
             |window| [
-                window.equal(b'"') | window.equal(b'\\') | window.at_most(0x1f),
-                window.at_most(b'0' - 1) | !window.at_most(b'9'),
+                window.any_of(*b"\"\\") | window.at_most(0x1f),
+                !window.within(b'0', b'9'),
             ]
         ));
         let mut reader = RecordReader {
@@ -202,12 +204,13 @@ impl Json {
             Subject::Record => None,
             Subject::Item | Subject::Argument => self.root.members().next(),
         };
+        let mut shapes = Shapes::default();
         for (row, record) in batch.records.iter().enumerate() {
             let start = offset_in(text, record);
             reader.text = &text[..start + record.len()];
             reader.row = row;
             match named {
-                None => reader.record(start, &self.root),
+                None => shapes.read(&mut reader, start, &self.root),
                 Some(node) => reader.any_value(start, node),
             }
         }

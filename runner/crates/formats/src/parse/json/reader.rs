@@ -43,7 +43,7 @@ pub struct RecordReader<'a> {
 
 /// Past the end it is 0, which no rule of JSON accepts.
 #[inline(always)]
-fn byte_at(text: &[u8], at: usize) -> u8 {
+pub fn byte_at(text: &[u8], at: usize) -> u8 {
     text.get(at).copied().unwrap_or(0)
 }
 
@@ -57,7 +57,7 @@ fn past_space(text: &[u8], mut at: usize) -> usize {
 
 /// The next byte that is not white space, and its place.
 #[inline(always)]
-fn next_token(text: &[u8], at: usize) -> (u8, usize) {
+pub fn next_token(text: &[u8], at: usize) -> (u8, usize) {
     let first = byte_at(text, at);
     if first > b' ' {
         return (first, at);
@@ -73,7 +73,7 @@ fn next_token(text: &[u8], at: usize) -> (u8, usize) {
 
 /// The end of the string whose text starts at `at`, and whether it has an escape.
 #[inline(always)]
-fn scan_string(text: &[u8], stops: Marks, mut at: usize) -> Result<(usize, bool), usize> {
+pub fn scan_string(text: &[u8], stops: Marks, mut at: usize) -> Result<(usize, bool), usize> {
     at = stops.next(at);
     if byte_at(text, at) == b'"' {
         return Ok((at + 1, false));
@@ -224,7 +224,7 @@ impl<'a> RecordReader<'a> {
 
     /// The end of the value that starts with `first`, and whether it is a string with an escape.
     #[inline(always)]
-    fn value(
+    pub fn value(
         &mut self,
         first: u8,
         at: usize,
@@ -255,7 +255,7 @@ impl<'a> RecordReader<'a> {
 
     /// Reads a value of which something is wanted.
     #[inline(always)]
-    fn pick(&mut self, first: u8, at: usize, node: &Node, depth: usize) -> Outcome {
+    pub fn pick(&mut self, first: u8, at: usize, node: &Node, depth: usize) -> Outcome {
         // Of a repeated key, only the last value counts.
         for &column in &node.columns_within {
             self.grid.set(self.row, column, ABSENT);

@@ -38,8 +38,8 @@ impl ValueScanner {
             let window = isa.window(&text[at..]);
             let escaped = escaped_bytes(window, b'\\', &mut self.is_escaped);
             let inside = between_quotes(isa, window.equal(b'"') & !escaped, &mut self.in_string);
-            let opening = window.equal(b'{') | window.equal(b'[');
-            let closing = window.equal(b'}') | window.equal(b']');
+            let opening = window.any_of(*b"{[");
+            let closing = window.any_of(*b"}]");
             // Only a value that is no object or array ends at a comma.
             let is_bare = self.depth == 0 && !(at == 0 && opening & !inside & 1 == 1);
             let commas = if is_bare { window.equal(b',') } else { 0 };

@@ -176,7 +176,7 @@ impl<'t, I: Isa> Tokens<'t, I> {
         let window = self.isa.window(rest);
         let quotes = window.equal(b'"');
         let equals = window.equal(b'=');
-        let stops = window.at_most(b' ') | window.equal(b'/') | equals | window.equal(b'>');
+        let stops = window.at_most(b' ') | window.any_of(*b"/>") | equals;
         // A space before a name, and an equals sign before a quote.
         let starts = window.equal(b' ') & !stops >> 1;
         let assigns = equals & quotes >> 1;
