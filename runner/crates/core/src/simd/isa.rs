@@ -25,8 +25,8 @@ pub trait Isa: Copy {
     fn equal_numbers(self, numbers: &[u32; 8], wanted: u32) -> u32;
     /// A bit for each byte in which 4 or 8 words differ from the others.
     fn differing_bytes<const WORDS: usize>(self, a: &[u64; WORDS], b: &[u64; WORDS]) -> u64;
-    /// The position of the set bit that has `n` below it; 64 if there is none.
-    fn nth_bit(self, mask: u64, n: u32) -> usize;
+    /// Clears the lowest `count` of the set bits. `count` is less than 64.
+    fn without_lowest_bits(self, mask: u64, count: u32) -> u64;
     /// Packs the bits of `value` that `mask` selects at the low end.
     fn extract_bits(self, value: u64, mask: u64) -> u64;
 

@@ -127,11 +127,9 @@ mod tests {
                 .map(|at| u32::from(numbers[at] == 1 << 31) << at)
                 .sum::<u32>();
             assert_eq!(isa.equal_numbers(&numbers, 1 << 31), equal);
-            let n = random.u32(..70);
-            assert_eq!(
-                isa.nth_bit(bits, n),
-                Bits(bits).nth(n as usize).unwrap_or(WINDOW)
-            );
+            let passed = random.u32(..64);
+            let rest = Bits(isa.without_lowest_bits(bits, passed));
+            assert!(rest.eq(Bits(bits).skip(passed as usize)));
             let mut copy = [0; 200];
             let length = isa.copy_over(slice, &mut copy);
             assert!(starts_with(&copy, slice) && copy[..length] == *slice);

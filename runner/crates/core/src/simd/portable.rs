@@ -61,8 +61,8 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
-    fn nth_bit(self, mask: u64, n: u32) -> usize {
-        super::Bits(mask).nth(n as usize).unwrap_or(WINDOW)
+    fn without_lowest_bits(self, mask: u64, count: u32) -> u64 {
+        (0..count).fold(mask, |rest, _| rest & rest.wrapping_sub(1))
     }
 
     #[inline]

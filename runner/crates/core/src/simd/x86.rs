@@ -372,9 +372,9 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn nth_bit(self, mask: u64, n: u32) -> usize {
+    fn without_lowest_bits(self, mask: u64, count: u32) -> u64 {
         // SAFETY: `self` exists, so the CPU has BMI2.
-        unsafe { _pdep_u64(1u64.unbounded_shl(n), mask) }.trailing_zeros() as usize
+        unsafe { _pdep_u64(u64::MAX << count, mask) }
     }
 
     #[inline(always)]
@@ -505,8 +505,8 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn nth_bit(self, mask: u64, n: u32) -> usize {
-        self.0.nth_bit(mask, n)
+    fn without_lowest_bits(self, mask: u64, count: u32) -> u64 {
+        self.0.without_lowest_bits(mask, count)
     }
 
     #[inline(always)]

@@ -3,11 +3,12 @@
 use mrrun_core::config::{Key, Section, Shape, key, required};
 use mrrun_core::counters::PluginCounters;
 use mrrun_core::error::Result;
-use mrrun_core::simd::{Isa, WINDOW, Window, for_each_piece, for_each_word, vectorized};
+use mrrun_core::simd::{Isa, for_each_piece, for_each_word, vectorized};
 use mrrun_core::value::{Column, Values};
 use mrrun_expr::Signature;
 use mrrun_expr::syntax::FieldPath;
 
+use super::near_fields::{RecordEnds, are_near, blanks};
 use super::table::TableFinder;
 use super::{Batch, Declared, Format, Kind, Parsed, Parser, Settings, bare_text, trim_blanks};
 
@@ -30,12 +31,6 @@ const KEYS: &[Key] = &[
         "name = position, from 1, or from the end if negative.",
     ),
 ];
-
-/// Leaves a mask one bit for the end of the record.
-const REACH: usize = WINDOW - 1;
-
-/// Up to this many steps from a record's ends, in all, masks beat splitting the whole record.
-const MOST_NEAR_STEPS: usize = 24;
 
 /// With up to this many bytes of a record for each wanted field, splitting all of it beats masks.
 const SHORT_RECORD_BYTES: usize = 48;
@@ -150,211 +145,48 @@ impl Format for Delimited {
     }
 }
 
-/// Where fields start and end within reach of one end of a record.
-#[derive(Clone, Copy)]
-struct Edges {
-    starts: u64,
-    ends: u64,
-    /// Those that may belong to a field.
-    blanks: u64,
-}
-
-impl Edges {
-    #[inline(always)]
-    fn around_byte(window: Window<impl Isa>, delimiter: u8) -> Self {
-        let delimiters = window.equal(delimiter);
-        Self {
-            starts: delimiters << 1 | 1,
-            ends: delimiters | (window.valid + 1),
-            blanks: window.at_most(b' ') & !delimiters,
-        }
-    }
-
-    #[inline(always)]
-    fn of_words(window: Window<impl Isa>) -> Self {
-        let letters = !blanks(window) & window.valid;
-        Self {
-            starts: letters & !(letters << 1),
-            ends: !letters & letters << 1,
-            blanks: 0,
-        }
-    }
-}
-
-#[inline(always)]
-fn blanks(window: Window<impl Isa>) -> u64 {
-    window.any_of(*b" \t")
-}
-
-/// Fills columns from one end of their records, and marks the rows in which a field is not wholly
-/// within reach. Returns whether any field may have blanks to trim.
-///
-/// This is the hot loop of most jobs. Its shape keeps the masks in registers and bounds checks out.
-#[inline(always)]
-fn fill_from_end<'a, I: Isa, const COLUMNS: usize>(
-    isa: I,
-    (is_from_start, steps): (bool, [u32; COLUMNS]),
-    edges: impl Fn(Window<I>) -> Edges,
-    records: &[&'a [u8]],
-    (columns, unsettled): ([&mut [&'a [u8]]; COLUMNS], &mut [bool]),
-) -> bool {
-    let (mut columns, unsettled) = (
-        columns.map(|column| &mut column[..records.len()]),
-        &mut unsettled[..records.len()],
-    );
-    let mut blank_edges = 0;
-    let mut settle = |(row, column): (usize, usize),
-                      part: &'a [u8],
-                      blanks: u64,
-                      start: usize,
-                      end: usize,
-                      is_whole: bool| {
-        blank_edges |= blanks >> (start % WINDOW) | blanks >> (end.wrapping_sub(1) % WINDOW);
-        match part.get(start..end).filter(|_| is_whole) {
-            Some(field) => columns[column][row] = field,
-            None => unsettled[row] = true,
-        }
-    };
-    if is_from_start {
-        for (row, record) in records.iter().enumerate() {
-            let head = &record[..record.len().min(REACH)];
-            let Edges {
-                starts,
-                ends,
-                blanks,
-            } = edges(isa.window(head));
-            for (column, steps) in steps.into_iter().enumerate() {
-                let (start, end) = (isa.nth_bit(starts, steps), isa.nth_bit(ends, steps));
-                settle((row, column), head, blanks, start, end, end < REACH);
-            }
-        }
-    } else {
-        for (row, record) in records.iter().enumerate() {
-            let tail = &record[record.len().saturating_sub(REACH)..];
-            let Edges {
-                starts,
-                ends,
-                blanks,
-            } = edges(isa.window(tail));
-            for (column, steps) in steps.into_iter().enumerate() {
-                let n = starts.count_ones().wrapping_sub(steps + 1);
-                let (start, end) = (isa.nth_bit(starts, n), isa.nth_bit(ends, n));
-                settle(
-                    (row, column),
-                    tail,
-                    blanks,
-                    start,
-                    end,
-                    (start > 0) | (tail.len() == record.len()),
-                );
-            }
-        }
-    }
-    blank_edges & 1 != 0
-}
-
 impl Delimited {
-    fn is_near(&self) -> bool {
-        let wanted = self.fields.requested.iter();
-        let steps = wanted.map(|position| position.steps().saturating_add(2));
-        steps.fold(0, usize::saturating_add) <= MOST_NEAR_STEPS
-    }
-
-    /// Fills all columns as far as the ends of their records allow. Two at one end share their
-    /// masks.
-    fn fill_near<'a>(
+    /// The columns as far as the ends of their records allow. Marks the other rows.
+    fn near_columns<'a>(
         &self,
-        records: &[&'a [u8]],
-        columns: &mut [&mut [&'a [u8]]],
+        batch: &Batch<'a>,
         unsettled: &mut [bool],
-    ) {
-        let mut from_start = Vec::new();
-        let mut from_end = Vec::new();
-        for (column, position) in columns.iter_mut().zip(&self.fields.requested) {
-            match *position {
-                FieldPosition::FromStart(steps) => from_start.push((steps as u32, &mut **column)),
-                FieldPosition::FromEnd(steps) => from_end.push((steps as u32, &mut **column)),
-            }
+    ) -> Vec<&'a mut [&'a [u8]]> {
+        let Batch { records, arena, .. } = *batch;
+        let wanted = &self.fields.requested;
+        let delimiter = self.delimiter.as_ref().map(String::as_bytes);
+        if !are_near(wanted) || delimiter.is_some_and(|delimiter| delimiter.len() > 1) {
+            unsettled.fill(true);
+            let empty = |_| arena.alloc_slice_fill_copy(records.len(), &[][..]);
+            return wanted.iter().map(empty).collect();
         }
-        for (is_from_start, mut side) in [(true, from_start), (false, from_end)] {
-            while let Some((steps, column)) = side.pop() {
-                match side.pop() {
-                    Some((more, other)) => self.fill_columns(
-                        (is_from_start, [steps, more]),
-                        records,
-                        [column, other],
-                        unsettled,
-                    ),
-                    None => {
-                        self.fill_columns((is_from_start, [steps]), records, [column], unsettled)
-                    }
-                }
+        let delimiter = delimiter.map(|delimiter| delimiter[0]);
+        let mut heads = None;
+        let mut tails = None;
+        let column = |&position: &FieldPosition| {
+            let ends = match position {
+                FieldPosition::FromStart(_) => &mut heads,
+                FieldPosition::FromEnd(_) => &mut tails,
+            };
+            let ends =
+                ends.get_or_insert_with(|| RecordEnds::new(position, delimiter, records, arena));
+            let fields = ends.column(position, unsettled, arena);
+            if self.trim && ends.has_blanks {
+                fields
+                    .iter_mut()
+                    .for_each(|field| *field = trim_blanks(field));
             }
-        }
-    }
-
-    #[inline(never)]
-    fn fill_columns<'a, const COLUMNS: usize>(
-        &self,
-        places: (bool, [u32; COLUMNS]),
-        records: &[&'a [u8]],
-        mut columns: [&mut [&'a [u8]]; COLUMNS],
-        unsettled: &mut [bool],
-    ) {
-        let targets = (columns.each_mut().map(|column| &mut **column), unsettled);
-        let has_blanks = match self
-            .delimiter
-            .as_ref()
-            .map(|delimiter| delimiter.as_bytes()[0])
-        {
-            Some(byte) => vectorized!(|isa| fill_from_end(
-                isa,
-                places,
-                #[inline(always)]
-                |window| Edges::around_byte(window, byte),
-                records,
-                targets
-            )),
-            None => vectorized!(|isa| fill_from_end(
-                isa,
-                places,
-                #[inline(always)]
-                #[expect(
-                    clippy::redundant_closure,
-                    reason = "the function's shim is not inlined"
-                )]
-                |window| Edges::of_words(window),
-                records,
-                targets
-            )),
+            fields
         };
-        if has_blanks && self.trim {
-            columns
-                .into_iter()
-                .flatten()
-                .for_each(|field| *field = trim_blanks(field));
-        }
+        wanted.iter().map(column).collect()
     }
 
     #[inline(always)]
     fn split<'a>(&self, isa: impl Isa, batch: &Batch<'a>) -> Vec<Column<'a>> {
         let Batch { records, arena, .. } = *batch;
         let wanted = &self.fields.requested;
-        let mut columns: Vec<_> = wanted
-            .iter()
-            .map(|_| arena.alloc_slice_fill_copy(records.len(), &[][..]))
-            .collect();
         let unsettled = arena.alloc_slice_fill_copy(records.len(), false);
-        if self.is_near()
-            && self
-                .delimiter
-                .as_ref()
-                .is_none_or(|delimiter| delimiter.len() == 1)
-        {
-            self.fill_near(records, &mut columns, unsettled);
-        } else {
-            unsettled.fill(true);
-        }
+        let mut columns = self.near_columns(batch, unsettled);
         let mut gaps: Vec<Option<&mut [_]>> = wanted.iter().map(|_| None).collect();
         let mut fields = Vec::new();
         let unsettled = if bytemuck::cast_slice::<_, u8>(unsettled).contains(&1) {
@@ -424,7 +256,7 @@ impl Splitter<'_> {
         };
         let text = batch.span();
         let are_short = text.len() <= SHORT_RECORD_BYTES * wanted.len() * batch.records.len();
-        if (format.is_near() && !are_short) || !self.tables.is_due() {
+        if (are_near(wanted) && !are_short) || !self.tables.is_due() {
             return None;
         }
         let line_breaks = match delimiter {
@@ -473,8 +305,6 @@ fn scan_fields(isa: impl Isa, delimiter: u8, text: &[u8], tables: &mut TableFind
 }
 
 /// As `scan_fields`, but `None` unless each blank stands alone between two words.
-///
-/// If one loop did both, the compiler would merge their masks a byte at a time.
 #[inline(always)]
 fn scan_words(isa: impl Isa, text: &[u8], tables: &mut TableFinder) -> Option<usize> {
     let mut line_breaks = 0;

@@ -12,6 +12,7 @@ mod lines;
 mod logfmt;
 mod marks;
 mod markup;
+mod near_fields;
 mod nulls;
 mod paths;
 mod regex;

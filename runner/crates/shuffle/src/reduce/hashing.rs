@@ -4,10 +4,11 @@
 //! branch. Any width gives the same results, and only keys that exceed it take a slow way.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::select_unpredictable;
 
 use mrrun_core::simd::{Isa, starts_with, vectorized};
 
-use super::WORD_BYTES;
+use super::record::{WORD_BYTES, payload_distance};
 
 pub const MAX_WORDS: usize = 8;
 /// Keys are taken this many at a time, in short passes. Each pass may ask for the memory that the
@@ -55,42 +56,54 @@ pub(super) use with_words;
 
 /// The keys of one pass.
 pub struct LoadedKeys<const WORDS: usize> {
-    starts: [[u64; WORDS]; PASS_KEYS],
+    pub starts: [[u64; WORDS]; PASS_KEYS],
     /// `TOO_LONG` for a key that exceeds the width.
-    pub lengths: [u32; PASS_KEYS],
+    lengths: [u32; PASS_KEYS],
+}
+
+/// The hashes of one pass.
+pub struct Hashes {
     sums: [u64; PASS_KEYS],
     /// Never 0.
     pub hashes: [u32; PASS_KEYS],
 }
 
-impl<const WORDS: usize> LoadedKeys<WORDS> {
+impl Hashes {
     #[inline(always)]
     pub fn new() -> Self {
         Self {
-            starts: [[0; WORDS]; PASS_KEYS],
-            lengths: [0; PASS_KEYS],
             sums: [0; PASS_KEYS],
             hashes: [0; PASS_KEYS],
         }
     }
 
-    /// Takes up to `PASS_KEYS` keys.
-    pub fn load(&mut self, hasher: &KeyHasher, keys: &[&[u8]]) {
-        vectorized!(|isa| self.load_with(isa, hasher, keys));
+    /// Loads up to `PASS_KEYS` keys, and hashes them.
+    pub fn load<const WORDS: usize>(
+        &mut self,
+        hasher: &KeyHasher,
+        keys: &[&[u8]],
+        loaded: &mut LoadedKeys<WORDS>,
+    ) {
+        vectorized!(|isa| {
+            loaded.load(isa, keys);
+            self.hash(isa, hasher, keys, loaded);
+        });
     }
 
-    /// Hot loops: all but the first compile to vector instructions.
+    /// Hot loops, which compile to vector instructions.
     #[inline(always)]
-    fn load_with(&mut self, isa: impl Isa, hasher: &KeyHasher, keys: &[&[u8]]) {
+    fn hash<const WORDS: usize>(
+        &mut self,
+        isa: impl Isa,
+        hasher: &KeyHasher,
+        keys: &[&[u8]],
+        loaded: &LoadedKeys<WORDS>,
+    ) {
         let hasher = hasher.clone();
-        let starts = &mut self.starts[..keys.len()];
-        let lengths = &mut self.lengths[..keys.len()];
+        let starts = &loaded.starts[..keys.len()];
+        let lengths = &loaded.lengths[..keys.len()];
         let hashes = &mut self.hashes[..keys.len()];
         let sums = &mut self.sums[..keys.len()];
-        for (row, &key) in keys.iter().enumerate() {
-            starts[row] = isa.padded(key);
-            lengths[row] = key.len() as u32;
-        }
         // A vector takes several narrow keys at once, but only if it is a word at a time.
         if WORDS == 2 {
             sums.fill(0);
@@ -109,58 +122,85 @@ impl<const WORDS: usize> LoadedKeys<WORDS> {
             hashes[row] = hasher.finish(sums[row], lengths[row]);
             longest = lengths[row].max(longest);
         }
-        if longest as usize > WORDS * WORD_BYTES {
+        if longest == TOO_LONG {
             for (row, key) in keys.iter().enumerate() {
-                if key.len() > WORDS * WORD_BYTES {
+                if lengths[row] == TOO_LONG {
                     hashes[row] = hasher.hash(isa, key);
-                    lengths[row] = TOO_LONG;
                 }
             }
+        }
+    }
+}
+
+impl<const WORDS: usize> LoadedKeys<WORDS> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            starts: [[0; WORDS]; PASS_KEYS],
+            lengths: [0; PASS_KEYS],
+        }
+    }
+
+    /// Takes up to `PASS_KEYS` keys.
+    #[inline(always)]
+    pub fn load(&mut self, isa: impl Isa, keys: &[&[u8]]) {
+        let rows = self.starts.iter_mut().zip(&mut self.lengths);
+        for ((start, length), &key) in rows.zip(keys) {
+            if (1..=WORDS * WORD_BYTES).contains(&key.len()) {
+                *start = isa.padded(key);
+                *length = key.len() as u32;
+            } else {
+                (*start, *length) = Self::load_odd(key);
+            }
+        }
+    }
+
+    /// For a key that is empty, or exceeds the width.
+    #[cold]
+    #[inline]
+    fn load_odd(key: &[u8]) -> ([u64; WORDS], u32) {
+        ([0; WORDS], if key.is_empty() { 0 } else { TOO_LONG })
+    }
+
+    /// Moves each offset on from a record to its payload, or makes it 0 if that has another key.
+    #[inline(always)]
+    pub fn compare(&self, isa: impl Isa, words: &[u64], offsets: &mut [u32]) {
+        for (row, offset) in (0..PASS_KEYS).zip(offsets) {
+            let record = *offset as usize;
+            // All keys of up to two words take the same room.
+            let length = if WORDS == 2 { 0 } else { self.lengths[row] };
+            let payload = (record + payload_distance(length as usize)) as u32;
+            *offset = select_unpredictable(self.is_at(isa, row, words, record), payload, 0);
         }
     }
 
     /// Whether the record at `offset` has the key of this row. False if that exceeds the width.
     #[inline(always)]
-    pub fn is_at(&self, isa: impl Isa, row: usize, words: &[u64], offset: usize) -> bool {
-        is_at(isa, &self.starts[row], self.lengths[row], words, offset)
+    fn is_at(&self, isa: impl Isa, row: usize, words: &[u64], offset: usize) -> bool {
+        let length = self.lengths[row];
+        // A record fills its key up with zeros, to two words at least.
+        let Some(&[header, low, high]) = words.get(offset..offset + 3) else {
+            return false;
+        };
+        let start = &self.starts[row];
+        if WORDS == 2 {
+            // The rotation keeps the compiler from using vector code, which is slower here.
+            let lengths = u64::from(header as u32 ^ length);
+            return lengths | (low ^ start[0]) | (high ^ start[1]).rotate_left(1) == 0;
+        }
+        let Some(stored) = words[offset + 1..].first_chunk() else {
+            return self.is_at_end(row, words, offset);
+        };
+        let differing = isa.differing_bytes(stored, start);
+        (differing & isa.low_bits(length as usize) == 0) & (header as u32 == length)
     }
-}
 
-/// Whether the record at `offset` has the key of this length that `start` holds whole.
-#[inline(always)]
-pub fn is_at<const WORDS: usize>(
-    isa: impl Isa,
-    start: &[u64; WORDS],
-    length: u32,
-    words: &[u64],
-    offset: usize,
-) -> bool {
-    // A record fills its key up with zeros, to two words at least.
-    let Some(&[header, low, high]) = words.get(offset..offset + 3) else {
-        return false;
-    };
-    if WORDS == 2 {
-        // The rotation keeps the compiler from using vector code, which is slower here.
-        let lengths = u64::from(header as u32 ^ length);
-        return lengths | (low ^ start[0]) | (high ^ start[1]).rotate_left(1) == 0;
+    /// As `is_at`, for a record at the very end of its arena.
+    #[cold]
+    fn is_at_end(&self, row: usize, words: &[u64], offset: usize) -> bool {
+        let key = bytemuck::cast_slice(&self.starts[row]).get(..self.lengths[row] as usize);
+        key.is_some_and(|key| has_key(words, offset, key))
     }
-    let Some(stored) = words[offset + 1..].first_chunk() else {
-        return is_at_end(*start, length, words, offset);
-    };
-    let differing = isa.differing_bytes(stored, start);
-    (differing & isa.low_bits(length as usize) == 0) & (header as u32 == length)
-}
-
-/// As `is_at`, for a record at the very end of its arena.
-#[cold]
-fn is_at_end<const WORDS: usize>(
-    start: [u64; WORDS],
-    length: u32,
-    words: &[u64],
-    offset: usize,
-) -> bool {
-    let key = bytemuck::cast_slice(&start).get(..length as usize);
-    key.is_some_and(|key| has_key(words, offset, key))
 }
 
 /// Whether the record at `offset` has this key.
@@ -193,9 +233,10 @@ impl KeyHasher {
     pub fn hash_all(&self, keys: &[&[u8]], hashes: &mut [u32]) {
         with_words!(keys, WORDS => {
             let mut loaded = LoadedKeys::<WORDS>::new();
+            let mut pass = Hashes::new();
             for (keys, hashes) in keys.chunks(PASS_KEYS).zip(hashes.chunks_mut(PASS_KEYS)) {
-                loaded.load(self, keys);
-                hashes.copy_from_slice(&loaded.hashes[..keys.len()]);
+                pass.load(self, keys, &mut loaded);
+                hashes.copy_from_slice(&pass.hashes[..keys.len()]);
             }
         });
     }
@@ -244,13 +285,14 @@ mod tests {
     /// The key's hash, and whether it is taken for that of the record.
     fn look<const WORDS: usize>(hasher: &KeyHasher, key: &[u8], record: &[u64]) -> (u32, bool) {
         let mut loaded = LoadedKeys::<WORDS>::new();
-        loaded.load(hasher, &[key]);
+        let mut pass = Hashes::new();
+        pass.load(hasher, &[key], &mut loaded);
         let is_at = vectorized!(|isa| loaded.is_at(isa, 0, record, 0));
         assert_eq!(
             is_at,
             has_key(record, 0, key) && key.len() <= WORDS * WORD_BYTES
         );
-        (loaded.hashes[0], has_key(record, 0, key))
+        (pass.hashes[0], has_key(record, 0, key))
     }
 
     #[test]

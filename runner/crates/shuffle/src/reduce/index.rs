@@ -1,12 +1,10 @@
 //! Finds the record that has a key.
 
-use std::hint::select_unpredictable;
-
 use mrrun_core::error::Result;
 use mrrun_core::simd::{Bits, Isa, WINDOW, places_of_true, prefetch, vectorized};
 
 use super::Pages;
-use super::hashing::{KeyHasher, LoadedKeys, PASS_KEYS, has_key, with_words};
+use super::hashing::{Hashes, KeyHasher, LoadedKeys, PASS_KEYS, has_key, with_words};
 use super::record::{Appender, WORD_BYTES, payload_distance};
 use super::shortcuts::Shortcuts;
 
@@ -159,16 +157,23 @@ impl KeyIndex {
         payloads: &mut [u32],
     ) {
         let mut loaded = LoadedKeys::<WORDS>::new();
+        let mut pass = Hashes::new();
         let mut rows = [0; _];
         for (start, payloads) in (0..).step_by(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
             let keys = &keys[start..start + payloads.len()];
-            loaded.load(&self.hasher, keys);
-            self.find_near(&loaded, appender.words, payload_bytes(start), payloads);
+            pass.load(&self.hasher, keys, &mut loaded);
+            self.find_near(
+                &loaded,
+                &pass,
+                appender.words,
+                payload_bytes(start),
+                payloads,
+            );
             let lines: &mut [Line] = bytemuck::cast_slice_mut(&mut self.lines);
             let shift = u32::BITS - self.bits;
             vectorized!(|isa| for row in missed(isa, payloads, &mut rows) {
                 let key = keys[row];
-                let hash = loaded.hashes[row];
+                let hash = pass.hashes[row];
                 let offset = match probe(isa, lines, shift, appender.words, hash, key) {
                     Ok(offset) => offset,
                     Err((line, slot)) => {
@@ -208,14 +213,15 @@ impl KeyIndex {
         payloads: &mut [u32],
     ) {
         let mut loaded = LoadedKeys::<WORDS>::new();
+        let mut pass = Hashes::new();
         let mut rows = [0; _];
         let lines = bytemuck::cast_slice(&self.lines);
         let shift = u32::BITS - self.bits;
         for (keys, payloads) in keys.chunks(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
-            loaded.load(&self.hasher, keys);
-            self.find_near(&loaded, words, payload_bytes, payloads);
+            pass.load(&self.hasher, keys, &mut loaded);
+            self.find_near(&loaded, &pass, words, payload_bytes, payloads);
             vectorized!(|isa| for row in missed(isa, payloads, &mut rows) {
-                let found = probe(isa, lines, shift, words, loaded.hashes[row], keys[row]);
+                let found = probe(isa, lines, shift, words, pass.hashes[row], keys[row]);
                 payloads[row] = found.map_or(0, |offset| payload_start(offset, keys[row].len()));
             });
         }
@@ -225,17 +231,18 @@ impl KeyIndex {
     fn find_near<const WORDS: usize>(
         &self,
         keys: &LoadedKeys<WORDS>,
+        pass: &Hashes,
         words: &[u64],
         payload_bytes: usize,
         payloads: &mut [u32],
     ) {
-        let hashes = &keys.hashes[..payloads.len()];
+        let hashes = &pass.hashes[..payloads.len()];
         if self.keys < CROWDED_LINE_KEYS << self.bits {
             self.find_uncached::<1>(hashes, WORDS * WORD_BYTES, words, payload_bytes, payloads);
         } else {
             self.find_uncached::<2>(hashes, WORDS * WORD_BYTES, words, payload_bytes, payloads);
         }
-        vectorized!(|isa| compare_keys(isa, keys, words, payloads));
+        vectorized!(|isa| keys.compare(isa, words, payloads));
     }
 
     /// As `find_hashes`, once the lines are on their way into the cache.
@@ -295,27 +302,6 @@ impl KeyIndex {
             }
             *noted = record;
         }
-    }
-}
-
-/// Moves each offset on from a record to its payload, or makes it 0 if that has another key.
-#[inline(always)]
-fn compare_keys<const WORDS: usize>(
-    isa: impl Isa,
-    keys: &LoadedKeys<WORDS>,
-    words: &[u64],
-    offsets: &mut [u32],
-) {
-    for (row, offset) in (0..PASS_KEYS).zip(offsets) {
-        let record = *offset as usize;
-        // All keys of up to two words take the same room.
-        let length = if WORDS == 2 {
-            0
-        } else {
-            keys.lengths[row] as usize
-        };
-        let is_found = keys.is_at(isa, row, words, record);
-        *offset = select_unpredictable(is_found, payload_start(record, length), 0);
     }
 }
 

@@ -1,15 +1,14 @@
-//! Finds frequent keys in one short loop, before a [`KeyIndex`](super::index::KeyIndex) is asked.
+//! Finds frequent keys in three short loops, before a [`KeyIndex`](super::index::KeyIndex) is asked.
 //!
 //! A cheap hash names one record to compare the key with. If that has another key, only time is
 //! lost, so this hash need not withstand an attack.
 
 use std::hash::BuildHasher;
-use std::hint::select_unpredictable;
 
-use mrrun_core::simd::{Isa, WINDOW, places_of_true, vectorized};
+use mrrun_core::simd::{Isa, WINDOW, places_of_true, prefetch, vectorized};
 
-use super::hashing::{MAX_WORDS, is_at, with_words};
-use super::record::{WORD_BYTES, payload_distance};
+use super::hashing::{LoadedKeys, MAX_WORDS, PASS_KEYS, with_words};
+use super::record::payload_distance;
 
 const SLOT_BITS: u32 = 15;
 const SLOTS: usize = 1 << SLOT_BITS;
@@ -92,7 +91,7 @@ impl Shortcuts {
         Missed::among(keys, payloads)
     }
 
-    /// Hot loop: most rows of most jobs are settled here.
+    /// Hot loops: most rows of most jobs are settled here.
     #[inline(always)]
     fn find_with<const WORDS: usize>(
         &self,
@@ -103,17 +102,14 @@ impl Shortcuts {
     ) {
         let records = &*self.records;
         let multipliers = self.multipliers;
-        for (&key, payload) in keys.iter().zip(payloads) {
-            if key.len() > WORDS * WORD_BYTES {
-                *payload = 0;
-                continue;
+        let mut loaded = LoadedKeys::<WORDS>::new();
+        for (keys, offsets) in keys.chunks(PASS_KEYS).zip(payloads.chunks_mut(PASS_KEYS)) {
+            loaded.load(isa, keys);
+            for (offset, start) in offsets.iter_mut().zip(&loaded.starts) {
+                *offset = records[slot(&multipliers, *start)];
+                prefetch(words, *offset as usize + 1);
             }
-            let start: [u64; WORDS] = isa.padded(key);
-            let record = records[slot(&multipliers, start)] as usize;
-            let is_found = is_at(isa, &start, key.len() as u32, words, record);
-            // All keys of up to two words take the same room.
-            let distance = payload_distance(if WORDS == 2 { 0 } else { key.len() });
-            *payload = select_unpredictable(is_found, (record + distance) as u32, 0);
+            loaded.compare(isa, words, offsets);
         }
     }
 
