@@ -20,7 +20,7 @@ pub use portable::Portable;
 #[cfg(not(target_arch = "x86_64"))]
 pub use portable::{first_eight, first_sixteen, prefetch};
 pub use positions::{CHUNK_BYTES, CHUNK_WINDOWS, Positions};
-pub use search::{fill_masks, find, for_each_piece, for_each_word, places_of_true};
+pub use search::{fill_masks, find, for_each_piece, for_each_word, places_of_byte, places_of_true};
 pub use short::{
     COPY_SLACK, copy_short, first_sixteen_as_stored, first_sixteen_in_order, is_less_from,
     same_bytes, sixteen_from, starts_with,

@@ -48,10 +48,20 @@ pub fn fill_masks<'m, I: Isa>(
 /// `places` must have a window's room beyond that.
 #[inline(always)]
 pub fn places_of_true(isa: impl Isa, flags: &[bool], places: &mut [u32]) -> usize {
+    places_of_byte(isa, bytemuck::cast_slice(flags), 1, places)
+}
+
+/// As `places_of_true`, for the bytes that equal `wanted`.
+#[inline(always)]
+pub fn places_of_byte(isa: impl Isa, bytes: &[u8], wanted: u8, places: &mut [u32]) -> usize {
     let mut count = 0;
-    for (first, flags) in (0..).step_by(WINDOW).zip(flags.chunks(WINDOW)) {
-        let found = isa.window(bytemuck::cast_slice(flags)).equal(1);
-        count += isa.write_positions(found, first, &mut places[count..]);
+    for (first, bytes) in (0..).step_by(WINDOW).zip(bytes.chunks(WINDOW)) {
+        let room = places[count..].first_chunk_mut().expect("there is room");
+        let found = isa.window(bytes).equal(wanted);
+        if found != 0 {
+            isa.fill_many_positions(found, first, room);
+            count += found.count_ones() as usize;
+        }
     }
     count
 }

@@ -158,14 +158,12 @@ impl Reader {
     ) {
         let count = lengths.len().min(units.len()).min(scales.len());
         if let Some(scale) = self.usual_scale {
-            let mut failures = 0;
-            for row in 0..count {
-                let is_read;
-                let digits = Digits::new(words(row), lengths[row]);
-                (units[row], is_read) = digits.read_with_scale(scale, self.marks);
-                failures |= u64::from(!is_read);
-            }
-            if failures == 0 {
+            // Whole numbers get a loop of their own, which is shorter.
+            let are_read = match scale {
+                0 => self.read_with_scale(0, &words, lengths, units),
+                _ => self.read_with_scale(scale, &words, lengths, units),
+            };
+            if are_read {
                 return scales.fill(scale);
             }
             self.usual_scale = None;
@@ -173,6 +171,25 @@ impl Reader {
         for row in 0..count {
             (units[row], scales[row]) = Digits::new(words(row), lengths[row]).read(self.marks);
         }
+    }
+
+    /// Whether all the texts of the pass are numbers with this scale.
+    #[inline(always)]
+    fn read_with_scale<const WORDS: usize>(
+        &self,
+        scale: u8,
+        words: &impl Fn(usize) -> [u64; WORDS],
+        lengths: &[i64],
+        units: &mut [i64],
+    ) -> bool {
+        let mut failures = 0;
+        for row in 0..lengths.len().min(units.len()) {
+            let is_read;
+            let digits = Digits::new(words(row), lengths[row]);
+            (units[row], is_read) = digits.read_with_scale(scale, self.marks);
+            failures |= u64::from(!is_read);
+        }
+        failures == 0
     }
 }
 

@@ -142,13 +142,29 @@ mod tests {
             "aa(a)",
             "(ab)*c",
             "ab|(c)",
+            "a(.+)b",
+            "a(.*?)bc",
+            "a(.+?)b",
+            "b([^c]*)c",
+            "a([bé]+)",
+            "a([ab]*)ab",
+            "é(.*)é",
+            "a((?-u:.)*)é",
         ] {
             let mut extractor = Extractor::new(pattern).unwrap();
             let regex = extractor.finder.regex.clone();
             for _ in 0..2000 {
-                let pieces = [&b"a"[..], b"b", b"ab", b"c", b"\xff", "é".as_bytes()];
+                let pieces = [
+                    &b"a"[..],
+                    b"b",
+                    b"ab",
+                    b"c",
+                    b"\xff",
+                    "é".as_bytes(),
+                    &[b'a'; 61],
+                ];
                 let text = (0..random.usize(..9))
-                    .map(|_| pieces[random.usize(..6)])
+                    .map(|_| *random.choice(&pieces).unwrap())
                     .collect::<Vec<_>>()
                     .concat();
                 let expected = regex

@@ -14,24 +14,14 @@ static MAY_START_BLANK: [bool; 256] = {
 };
 
 #[inline(always)]
-fn may_start_blank(text: &[u8]) -> bool {
+pub fn may_start_blank(text: &[u8]) -> bool {
     text.first()
         .is_none_or(|&byte| MAY_START_BLANK[usize::from(byte)])
 }
 
 #[inline(always)]
-fn may_end_blank(text: &[u8]) -> bool {
+pub fn may_end_blank(text: &[u8]) -> bool {
     !text.last().is_some_and(u8::is_ascii_graphic)
-}
-
-/// Hot loops: every record passes here.
-pub fn may_have_blank(records: &[&[u8]]) -> bool {
-    let mut any_start = false;
-    for record in records {
-        any_start |= may_start_blank(record);
-    }
-    // Most indented lines are told by their last byte.
-    any_start && records.iter().any(|record| may_end_blank(record))
 }
 
 #[inline]
@@ -50,10 +40,8 @@ mod tests {
         for letter in (char::MIN..=char::MAX).filter(|letter| letter.is_whitespace()) {
             let text = letter.to_string();
             assert!(is_blank(text.as_bytes()));
-            assert!(may_have_blank(&[b"a", text.as_bytes()]));
             assert!(!is_blank(format!("{text}é{text}").as_bytes()));
         }
-        assert!(is_blank(b"") && may_have_blank(&[b""]));
-        assert!(!may_have_blank(&[b"\ta", b"b"]));
+        assert!(is_blank(b""));
     }
 }

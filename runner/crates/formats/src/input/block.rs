@@ -8,13 +8,13 @@ use mrrun_core::headroom::Reservation;
 use mrrun_core::simd::Positions;
 use mrrun_core::work::Ticket;
 
-use super::ReadSettings;
 use super::decode::decode_lines;
 use super::file_range::FileRange;
 use super::framing::{MixedLineEnds, unify_line_ends};
 use super::line_ends::find_line_ends;
 use super::stray::{StrayFilter, StrayRules};
 use super::utf8::is_utf8;
+use super::{ReadSettings, blank};
 use crate::parse::{Frames, Separators, count_lines, offset_in};
 
 /// How much of a record that is too long is kept to show.
@@ -199,7 +199,7 @@ impl<'b> Records<'b> {
         arena: &'a Bump,
         unreadable: &mut Vec<Unreadable<'b>>,
     ) -> Option<&'a [&'b [u8]]> {
-        let mut records = self.cut(most, arena);
+        let (mut records, may_start_blank) = self.cut(most, arena);
         if records.is_empty() {
             return None;
         }
@@ -212,7 +212,7 @@ impl<'b> Records<'b> {
             unreadable.push(self.too_long(0, preview));
             records = &mut records[1..];
         }
-        if self.is_plain && !self.settings.may_skip(records) {
+        if self.is_plain && !self.settings.may_skip(records, may_start_blank) {
             return Some(records);
         }
         let mut kept = 0;
@@ -269,10 +269,18 @@ impl<'b> Records<'b> {
         }
     }
 
+    /// Up to `most` more records, and whether one may start with white space.
+    ///
     /// Runs once for each record, so it fills the slice from an iterator of known length.
-    fn cut<'a>(&mut self, most: usize, arena: &'a Bump) -> &'a mut [&'b [u8]] {
+    fn cut<'a>(&mut self, most: usize, arena: &'a Bump) -> (&'a mut [&'b [u8]], bool) {
         let text = self.text;
-        match &mut self.bounds {
+        let mut may_start_blank = false;
+        let mut record = |start: usize, end: usize| {
+            let record = &text[start..end];
+            may_start_blank |= blank::may_start_blank(record);
+            record
+        };
+        let records = match &mut self.bounds {
             Bounds::Framed(frames) => {
                 let frames = frames
                     .split_off(..most.min(frames.len()))
@@ -280,7 +288,7 @@ impl<'b> Records<'b> {
                 arena.alloc_slice_fill_iter(
                     frames
                         .iter()
-                        .map(|frame| &text[frame.start as usize..frame.end as usize]),
+                        .map(|frame| record(frame.start as usize, frame.end as usize)),
                 )
             }
             Bounds::Lines {
@@ -291,7 +299,7 @@ impl<'b> Records<'b> {
                 let ends = ends.split_off(..most.min(ends.len())).unwrap_or_default();
                 let mut next = *start;
                 let lines = arena.alloc_slice_fill_iter(ends.iter().map(|&end| {
-                    &text[std::mem::replace(&mut next, end as usize + 1)..end as usize]
+                    record(std::mem::replace(&mut next, end as usize + 1), end as usize)
                 }));
                 *start = next;
                 if *has_returns {
@@ -301,7 +309,8 @@ impl<'b> Records<'b> {
                 }
                 lines
             }
-        }
+        };
+        (records, may_start_blank)
     }
 
     /// Turns ascending offsets into line numbers, counted from 0 at the start of the block.

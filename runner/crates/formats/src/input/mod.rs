@@ -77,9 +77,11 @@ impl Default for ReadSettings {
 }
 
 impl ReadSettings {
-    /// Whether `skips` may hold for any of these. Every record passes here.
-    fn may_skip(&self, records: &[&[u8]]) -> bool {
-        !self.comments.is_empty() || (!self.keep_blank && blank::may_have_blank(records))
+    /// Whether `skips` may hold for any of these.
+    fn may_skip(&self, records: &[&[u8]], may_start_blank: bool) -> bool {
+        // Most indented lines are told by their last byte.
+        let may_end_blank = || records.iter().any(|record| blank::may_end_blank(record));
+        !self.comments.is_empty() || (!self.keep_blank && may_start_blank && may_end_blank())
     }
 
     /// Whether a record is blank or a comment.

@@ -21,11 +21,16 @@ const MOST_PAUSED_BATCHES: u8 = 63;
 pub struct TableFinder {
     /// Where each cell starts, and where one more would.
     starts: Positions,
-    paused_batches: u8,
-    /// 0 after a table.
-    last_pause: u8,
+    pause: Pause,
     batches_without_heads: u8,
     needs_cleaning: bool,
+}
+
+/// In batches. A table ends it.
+#[derive(Default)]
+struct Pause {
+    length: u8,
+    left: u8,
 }
 
 pub struct Table<'f, 'a> {
@@ -51,12 +56,12 @@ enum Places<'f, 'a> {
 impl TableFinder {
     /// Whether this batch is worth a try. If so, `table` must follow.
     pub fn is_due(&mut self) -> bool {
-        if self.paused_batches > 0 {
-            self.paused_batches -= 1;
+        if self.pause.left > 0 {
+            self.pause.left -= 1;
             return false;
         }
-        self.last_pause = (2 * self.last_pause).clamp(PAUSED_BATCHES, MOST_PAUSED_BATCHES);
-        self.paused_batches = self.last_pause;
+        self.pause.length = (2 * self.pause.length).clamp(PAUSED_BATCHES, MOST_PAUSED_BATCHES);
+        self.pause.left = self.pause.length;
         true
     }
 
@@ -108,8 +113,7 @@ impl TableFinder {
         if self.batches_without_heads > 0 {
             self.batches_without_heads -= 1;
         } else if let Some(heads) = RowHeads::find(separators, batch, reach) {
-            self.paused_batches = 0;
-            self.last_pause = 0;
+            self.pause = Pause::default();
             return Some(Table {
                 places: Places::Heads(heads),
                 cells: heads.cells,
@@ -161,8 +165,7 @@ impl TableFinder {
         if !has_rows(starts, stride, cells, text, batch.records) {
             return None;
         }
-        self.paused_batches = 0;
-        self.last_pause = 0;
+        self.pause = Pause::default();
         Some(Table {
             places: Places::Starts {
                 text,

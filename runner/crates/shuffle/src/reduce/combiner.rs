@@ -2,6 +2,7 @@
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
+use mrrun_core::simd::vectorized;
 use mrrun_core::value::{Column, Type};
 use mrrun_expr::Frame;
 
@@ -54,7 +55,8 @@ impl<'a> NarrowBatch<'a> {
 
 /// The words that records take if none combines and no cell overflows.
 pub fn likely_words(keys: &[&[u8]], payloads: &[&[u8]], cells: usize) -> usize {
-    let bytes = |all: &[&[u8]]| all.iter().map(|each| each.len()).sum::<usize>();
+    let bytes =
+        |all: &[&[u8]]| vectorized!(|_isa| all.iter().map(|each| each.len()).sum::<usize>());
     (bytes(keys) + bytes(payloads)) / WORD_BYTES
         + keys.len() * (OVERHEAD_WORDS + WIDE_WORDS * cells)
 }

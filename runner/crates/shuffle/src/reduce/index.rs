@@ -13,6 +13,9 @@ const FIRST_BITS: u32 = 9;
 /// Tables of up to this many bits are kept sparse, so that nearly every key is in its own line.
 const SPARSE_BITS: u32 = 15;
 
+/// A key's line is prefetched this many keys before it is read.
+const LOOKAHEAD: usize = 32;
+
 const LINE_SLOTS: usize = 8;
 const LINE_BYTES: usize = size_of::<Line>();
 const LINE_WORDS: usize = LINE_BYTES / WORD_BYTES;
@@ -245,7 +248,7 @@ impl KeyIndex {
         vectorized!(|isa| keys.compare(isa, words, payloads));
     }
 
-    /// As `find_hashes`, once the lines are on their way into the cache.
+    /// As `find_hashes`, once the first lines are on their way into the cache.
     fn find_uncached<const NEAR: usize>(
         &self,
         hashes: &[u32],
@@ -256,10 +259,8 @@ impl KeyIndex {
     ) {
         let lines: &[Line] = bytemuck::cast_slice(&self.lines);
         let shift = u32::BITS - self.bits;
-        for hash in hashes {
-            for step in 0..NEAR {
-                prefetch(lines, (hash >> shift) as usize + step);
-            }
+        for &hash in hashes.iter().take(LOOKAHEAD) {
+            ask_for_lines::<NEAR>(lines, shift, hash);
         }
         let last_word = payload_distance(key_bytes) + payload_bytes.div_ceil(WORD_BYTES) - 1;
         vectorized!(|isa| self.find_hashes::<NEAR>(isa, hashes, words, last_word, records));
@@ -282,7 +283,10 @@ impl KeyIndex {
         let lines: &[Line] = bytemuck::cast_slice(&self.lines);
         let shift = u32::BITS - self.bits;
         let last = lines.len() - 1;
-        for (&hash, noted) in hashes.iter().zip(records) {
+        for (row, (&hash, noted)) in hashes.iter().zip(records).enumerate() {
+            if let Some(&later) = hashes.get(row + LOOKAHEAD) {
+                ask_for_lines::<NEAR>(lines, shift, later);
+            }
             let home = (hash >> shift) as usize;
             let mut record = 0;
             for step in 0..NEAR {
@@ -302,6 +306,13 @@ impl KeyIndex {
             }
             *noted = record;
         }
+    }
+}
+
+#[inline(always)]
+fn ask_for_lines<const NEAR: usize>(lines: &[Line], shift: u32, hash: u32) {
+    for step in 0..NEAR {
+        prefetch(lines, (hash >> shift) as usize + step);
     }
 }
 

@@ -3,7 +3,7 @@
 
 use bumpalo::Bump;
 use mrrun_core::error::Result;
-use mrrun_core::simd::{Isa, WINDOW, vectorized};
+use mrrun_core::simd::{Isa, WINDOW, places_of_byte, vectorized};
 
 use super::Shards;
 use crate::reduce::{EncodedBatch, NarrowBatch, RecordArena};
@@ -13,6 +13,9 @@ const PATIENCE: usize = 32;
 
 /// With more shards than this, each is still locked for as many rows.
 const MAX_BUFFER_DIVISOR: usize = 16;
+
+/// With so few shards, a pass for each beats a counting sort, whose counts wait on each other.
+const MAX_SCANNED_SHARDS: usize = 16;
 
 /// Which rows go to the shards now.
 #[derive(Clone, Copy)]
@@ -104,17 +107,26 @@ impl<'r> ShardWriter<'r> {
     }
 
     pub fn push(&mut self, batch: &NarrowBatch) {
-        let count = self.waiting.len() as u64;
-        let shards = self.arena.alloc_slice_fill_copy(batch.keys.len(), 0);
-        self.shards.hasher.hash_all(batch.keys, shards);
-        for shard in shards.iter_mut() {
-            *shard = ((u64::from(*shard) * count) >> 32) as u32;
-        }
-        let rows = self.arena.alloc_slice_fill_copy(shards.len(), 0);
-        let starts =
-            super::buckets::scatter(shards.iter().copied().zip(0..), self.waiting.len(), rows);
-        for (waiting, own) in self.waiting.iter_mut().zip(starts.windows(2)) {
-            waiting.push(batch, &rows[own[0] as usize..own[1] as usize]);
+        let count = self.waiting.len();
+        let hashes = self.arena.alloc_slice_fill_copy(batch.keys.len(), 0);
+        self.shards.hasher.hash_all(batch.keys, hashes);
+        // There are at most 256 shards.
+        let shard_of = |&hash: &u32| (((hash >> 16) * count as u32) >> 16) as u8;
+        let shards = &*self
+            .arena
+            .alloc_slice_fill_iter(hashes.iter().map(shard_of));
+        let rows = self.arena.alloc_slice_fill_copy(shards.len() + WINDOW, 0);
+        if count <= MAX_SCANNED_SHARDS {
+            for (shard, waiting) in (0..).zip(&mut self.waiting) {
+                let own = vectorized!(|isa| places_of_byte(isa, shards, shard, rows));
+                waiting.push(batch, &rows[..own]);
+            }
+        } else {
+            let items = shards.iter().map(|&shard| shard.into()).zip(0..);
+            let starts = super::buckets::scatter(items, count, rows);
+            for (waiting, own) in self.waiting.iter_mut().zip(starts.windows(2)) {
+                waiting.push(batch, &rows[own[0] as usize..own[1] as usize]);
+            }
         }
         self.arena.reset();
     }

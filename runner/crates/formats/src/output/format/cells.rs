@@ -66,10 +66,7 @@ pub fn may_have<const N: usize>(cells: Cells, bytes: [u8; N]) -> bool {
 pub fn has<const N: usize>(isa: impl Isa, mut text: &[u8], bytes: [u8; N]) -> bool {
     let mut found = 0;
     loop {
-        let window = isa.window(text);
-        for byte in bytes {
-            found |= window.equal(byte);
-        }
+        found |= isa.window(text).any_of(bytes);
         if text.len() <= WINDOW {
             return found != 0;
         }

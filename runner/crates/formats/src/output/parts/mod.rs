@@ -27,6 +27,8 @@ pub use writer::PartWriter;
 
 /// The plain values of a row group of Parquet. Larger ones compress little better.
 const MAX_ROW_GROUP_BYTES: usize = 16 << 20;
+/// A few units of text, which a thread fills and frees over and over.
+const REUSED_TEXT_BYTES: usize = 4 << 20;
 const MIN_ROW_GROUP_BYTES: usize = 1 << 20;
 
 /// One of several tasks.
@@ -69,16 +71,18 @@ impl<'r> Parts<'r> {
             Some(_) => row_group_bytes,
             None => plan.compression.chunk_bytes(),
         };
-        if plan.parquet.is_some() {
-            heap::expect_reuse(chunk_bytes);
-        }
+        let open_unit_bytes = memory / 4 / pool.threads();
+        heap::expect_reuse(match plan.parquet {
+            Some(_) => chunk_bytes,
+            None => REUSED_TEXT_BYTES.min(open_unit_bytes / 2),
+        });
         let assembly = Assembly::new(plan, dir, chunk_bytes, memory / 4)?;
         Ok(Self {
             plan,
             dir,
             pool,
             assembly: Sequencer::new(assembly, memory / 2),
-            open_unit_bytes: memory / 4 / pool.threads(),
+            open_unit_bytes,
             exact_copy,
         })
     }

@@ -19,6 +19,7 @@ const MAX_RESERVED_BYTES: usize = 1 << 20;
 pub struct PartWriter<'p, 'r> {
     parts: &'p Parts<'r>,
     unit: Unit,
+    last_unit_bytes: usize,
     /// The first part of each folder that this thread has met, which spares it the shared lock.
     folders: foldhash::HashMap<Vec<u8>, u32>,
     exact_copy: Option<Box<Self>>,
@@ -29,6 +30,7 @@ impl<'p, 'r> PartWriter<'p, 'r> {
         Self {
             parts,
             unit: Unit::default(),
+            last_unit_bytes: 0,
             folders: Default::default(),
             exact_copy: (parts.exact_copy.as_deref()).map(|copy| Box::new(Self::new(copy))),
         }
@@ -148,7 +150,10 @@ impl<'p, 'r> PartWriter<'p, 'r> {
             copy.hand_in(ticket, ends_source)?;
         }
         let Parts { assembly, pool, .. } = self.parts;
-        let likely_bytes = self.unit.text.len().min(MAX_RESERVED_BYTES) * 9 / 8;
+        // A source's last unit is often short, and says little about the next.
+        let bytes = self.unit.text.len();
+        let usual_bytes = bytes.max(std::mem::replace(&mut self.last_unit_bytes, bytes));
+        let likely_bytes = usual_bytes.min(MAX_RESERVED_BYTES) * 9 / 8;
         assembly.submit(pool, ticket, ends_source, std::mem::take(&mut self.unit))?;
         self.write_ready_chunks()?;
         self.unit.text.reserve(likely_bytes);

@@ -1,5 +1,7 @@
 //! One line of an access log, and how the common and combined formats divide it.
 
+use mrrun_core::simd::first_eight;
+
 use super::times::LOCAL_TIME_LENGTH;
 use crate::parse::grid::NULL;
 use crate::parse::marks::{Marks, closing_quote};
@@ -31,17 +33,18 @@ pub struct Line<'a> {
 /// Whether `text` is digits, or the `-` that stands for none.
 #[inline(always)]
 pub fn is_count(text: &[u8]) -> bool {
-    // Eight digits at once; the zeros that fill up a shorter text are made digits first.
-    let is_short_count = || {
-        let digits =
-            mrrun_core::simd::first_eight(text) ^ 0x3030_3030_3030_3030 >> (64 - 8 * text.len());
-        (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 == 0
-    };
     match text.len() {
         0 => false,
-        1..=8 => is_short_count() || text == b"-",
+        1..=8 => are_few_digits(text) || text == b"-",
         _ => text.iter().all(u8::is_ascii_digit),
     }
+}
+
+/// Tests one to eight bytes at once. The zeros that fill up a shorter text are made digits first.
+#[inline(always)]
+fn are_few_digits(text: &[u8]) -> bool {
+    let digits = first_eight(text) ^ 0x3030_3030_3030_3030 >> (64 - 8 * text.len());
+    (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 == 0
 }
 
 impl<'a> Line<'a> {

@@ -518,7 +518,7 @@ impl<'f, 'a> Selection<'f, 'a> {
             return Err(self.lack_of_rows(rows));
         }
         let width = self.format.columns.len();
-        let mut decoder = Decoder::new(record, entities, rows.arena);
+        let mut decoder = Decoder::new(isa, record, entities, rows.arena);
         for row in 0..self.rows {
             for (column, cell) in self.cells[row * width..][..width].iter().enumerate() {
                 match cell

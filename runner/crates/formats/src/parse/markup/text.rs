@@ -25,19 +25,39 @@ pub enum Written<'a> {
     RawText(&'a [u8], Category),
 }
 
+#[inline(always)]
+fn has_special(isa: impl Isa, text: &[u8]) -> bool {
+    let special = isa.position(
+        text,
+        #[inline(always)]
+        |window| window.any_of(*b"&\n\r"),
+    );
+    special.is_some()
+}
+
 /// Decodes the fields of one record.
 pub struct Decoder<'e, 'a> {
     /// Present for XML.
     entities: Option<&'e Entities>,
+    /// Whether no field has anything to unescape.
+    is_plain: bool,
     /// How many more bytes the entities may supply.
     allowance: usize,
     arena: &'a Bump,
 }
 
 impl<'e, 'a> Decoder<'e, 'a> {
-    pub fn new(record: &[u8], entities: Option<&'e Entities>, arena: &'a Bump) -> Self {
+    #[inline(always)]
+    pub fn new(
+        isa: impl Isa,
+        record: &[u8],
+        entities: Option<&'e Entities>,
+        arena: &'a Bump,
+    ) -> Self {
         Self {
             entities,
+            // In XML, an ancestor's attributes lie outside the record.
+            is_plain: entities.is_none() && !has_special(isa, record),
             allowance: ENTITY_BYTES + ENTITY_FACTOR * record.len(),
             arena,
         }
@@ -63,12 +83,7 @@ impl<'e, 'a> Decoder<'e, 'a> {
         text: &'a [u8],
         context: Context,
     ) -> Result<&'a [u8], &'static str> {
-        let special = isa.position(
-            text,
-            #[inline(always)]
-            |window| window.equal(b'&') | window.line_breaks(),
-        );
-        if special.is_none() {
+        if self.is_plain || !has_special(isa, text) {
             return Ok(text);
         }
         let Some(entities) = self.entities else {

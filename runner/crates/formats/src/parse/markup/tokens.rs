@@ -2,7 +2,7 @@
 //!
 //! All of it is inlined into its callers' loops, which are compiled for each processor's vectors.
 
-use mrrun_core::simd::{Isa, find};
+use mrrun_core::simd::{Bits, Isa, find};
 
 pub enum Token<'t> {
     /// The caller reads the rest of the tag with `attributes`.
@@ -180,23 +180,19 @@ impl<'t, I: Isa> Tokens<'t, I> {
         // A space before a name, and an equals sign before a quote.
         let starts = window.equal(b' ') & !stops >> 1;
         let assigns = equals & quotes >> 1;
-        let after = |mask: u64, at: u32| (mask & (!1u64).unbounded_shl(at)).trailing_zeros();
+        let mut quotes = Bits(quotes);
         let mut start = 0;
-        loop {
-            let name_end = after(stops, start);
-            let value_end = after(quotes, name_end + 1);
-            if starts.unbounded_shr(start) & assigns.unbounded_shr(name_end) & 1 == 0
-                || value_end == u64::BITS
-            {
-                self.at += start as usize;
-                return start > 0;
+        // Only the quotes lead from one attribute to the next, so the tests wait on little.
+        while let (Some(opening), Some(closing)) = (quotes.next(), quotes.next()) {
+            let name_end = start + 1 + (stops >> start >> 1).trailing_zeros() as usize;
+            if name_end + 1 != opening || (starts >> start) & (assigns >> name_end) & 1 == 0 {
+                break;
             }
-            found(
-                &rest[start as usize + 1..name_end as usize],
-                &rest[name_end as usize + 2..value_end as usize],
-            );
-            start = value_end + 1;
+            found(&rest[start + 1..name_end], &rest[opening + 1..closing]);
+            start = closing + 1;
         }
+        self.at += start;
+        start > 0
     }
 
     /// Passes each attribute's name and raw value to `found`. Returns whether the tag ends in `/>`.
