@@ -343,43 +343,41 @@ fn field_by_jiter(text: &[u8], may_be_list: bool) -> Value {
     }
 }
 
-#[test]
-fn agrees_with_jiter() {
-    let mut random = fastrand::Rng::with_seed(1);
+/// Half of the time, one character is added, changed or dropped.
+fn damaged(random: &mut fastrand::Rng, line: &str) -> String {
     let strays: Vec<char> = "\"\\,:{}[]0.- \tx".chars().collect();
-    let paths: [&[&str]; 4] = [&["a"], &["long_key_2"], &["a", "b"], &["a", "2"]];
-    let mut input = String::new();
+    let mut line: Vec<char> = line.chars().collect();
+    let at = random.usize(1..line.len());
+    let stray = *random.choice(&strays).unwrap();
+    match random.u8(..6) {
+        0 => line.insert(at, stray),
+        1 => line[at] = stray,
+        2 if line.len() > 2 => drop(line.remove(at)),
+        _ => {}
+    }
+    String::from_iter(line)
+}
+
+/// Each path is a field, and its steps.
+fn assert_agrees_with_jiter(files: &[Vec<String>], paths: &[(&str, &[&str])]) {
     let mut expected = Vec::new();
     let mut bad = Vec::new();
-    for number in 1..=2000 {
-        let mut line: Vec<char> = random_object(&mut random, 3).chars().collect();
-        let at = random.usize(1..line.len());
-        let stray = *random.choice(&strays).unwrap();
-        match random.u8(..6) {
-            0 => line.insert(at, stray),
-            1 => line[at] = stray,
-            2 if line.len() > 2 => drop(line.remove(at)),
-            _ => {}
-        }
-        let line = String::from_iter(line) + "\n";
-        input += &line;
+    for (number, line) in files.iter().flat_map(|lines| (1..).zip(lines)) {
         let mut jiter = Jiter::new(line.as_bytes());
         if jiter.next_skip().is_err() || jiter.finish().is_err() {
             bad.push(number);
             continue;
         }
-        expected.push(Value::from_iter(paths.map(|path| {
+        expected.push(Value::from_iter(paths.iter().map(|(_, path)| {
             let value = path
                 .iter()
                 .try_fold(line.as_bytes(), |text, step| step_by_jiter(text, step));
             value.map_or(Value::Null, |text| field_by_jiter(text, true))
         })));
     }
-    let published = read(
-        OPTIONAL,
-        &["a", "long_key_2", "try(a.b) as b", "try(a[2]) as second"],
-        input,
-    );
+    let fields = Vec::from_iter(paths.iter().map(|(field, _)| *field));
+    let inputs = Vec::from_iter(files.iter().map(|lines| lines.join("\n") + "\n"));
+    let published = sandbox(OPTIONAL, &fields, &inputs).run();
     assert_eq!(published.rejected_lines(), bad);
     assert!(bad.len() > 300 && expected.len() > 1000);
     let found = rows(&published);
@@ -387,4 +385,45 @@ fn agrees_with_jiter() {
     for (found, expected) in found.as_array().unwrap().iter().zip(&expected) {
         assert_eq!(found, expected);
     }
+}
+
+const RANDOM_PATHS: [(&str, &[&str]); 4] = [
+    ("long_key_2", &["long_key_2"]),
+    ("try(a.b) as b", &["a", "b"]),
+    ("try(a[2]) as second", &["a", "2"]),
+    ("a", &["a"]),
+];
+
+#[test]
+fn agrees_with_jiter() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let line = |_| {
+        let object = random_object(&mut random, 3);
+        damaged(&mut random, &object)
+    };
+    assert_agrees_with_jiter(&[Vec::from_iter((0..2000).map(line))], &RANDOM_PATHS);
+}
+
+#[test]
+fn lines_of_one_shape_agree_with_jiter() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let file = |_| {
+        let shape = random_object(&mut random, 3);
+        let line = |number| {
+            let mut line = shape.clone();
+            for value in ["true", "12.50", "-7"] {
+                line = line.replacen(value, &random_value(&mut random, 1), random.usize(..3));
+            }
+            if number < 2 {
+                line
+            } else {
+                damaged(&mut random, &line)
+            }
+        };
+        Vec::from_iter((0..40).map(line))
+    };
+    let files = Vec::from_iter((0..100).map(file));
+    assert_agrees_with_jiter(&files, &RANDOM_PATHS);
+    // With no more than keys wanted of it, an inner object is part of the shape.
+    assert_agrees_with_jiter(&files, &RANDOM_PATHS[..2]);
 }

@@ -11,7 +11,7 @@ use super::{Block, BlockBuffers, Blocks, ReadSettings, Records};
 
 /// The first batch is short, because nothing is known yet of how much a record grows.
 const FIRST_BATCH_RECORDS: usize = 16;
-const MAX_BATCH_RECORDS: usize = 1024;
+const MAX_BATCH_RECORDS: usize = 2048;
 /// Where records grow into many rows, batches get shorter, so that each takes about this much.
 const BATCH_BYTES: usize = 1 << 20;
 /// Batches stay this long while there is memory to spare. In a job with thousands of expressions

@@ -20,7 +20,7 @@ const LINE_SLOTS: usize = 8;
 const LINE_BYTES: usize = size_of::<Line>();
 const LINE_WORDS: usize = LINE_BYTES / WORD_BYTES;
 /// From this many keys to a line, so many lines are full that a lookup tries two at once.
-const CROWDED_LINE_KEYS: usize = 5;
+const CROWDED_LINE_KEYS: usize = 6;
 
 /// A cache line: hashes, then their records' offsets. It fills from the front. A free slot has 0.
 type Line = [[u32; LINE_SLOTS]; 2];
@@ -360,4 +360,49 @@ fn missed<'r, I: Isa>(
     }
     let count = places_of_true(isa, &flags, rows);
     rows[..count].iter().map(|&row| row as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::reduce::RecordArena;
+
+    #[test]
+    fn a_key_has_one_record_with_or_without_shortcuts() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for (key_count, longest, keeps_shortcuts) in
+            [(50, 9, true), (900, 40, true), (200_000, 80, false)]
+        {
+            let mut index = KeyIndex::new().unwrap();
+            let mut arena = RecordArena::new(1 << 20, 0).unwrap();
+            let mut known = HashMap::new();
+            for _ in 0..40 {
+                let key = |_| {
+                    let number = random.usize(..key_count);
+                    let text = format!("{number:\0<width$}", width = number % longest);
+                    text.trim_start_matches('0').to_owned()
+                };
+                let texts = Vec::from_iter((0..700).map(key));
+                let keys = Vec::from_iter(texts.iter().map(String::as_bytes));
+                let mut found = vec![1; keys.len()];
+                index.find(arena.words(), &keys, 8, &mut found);
+                assert!(
+                    texts
+                        .iter()
+                        .map(|text| known.get(text).unwrap_or(&0))
+                        .eq(&found)
+                );
+                index
+                    .find_or_insert(&mut arena.appender(), &keys, |_| 8, &mut found)
+                    .unwrap();
+                for (text, payload) in texts.into_iter().zip(found) {
+                    assert_eq!(*known.entry(text).or_insert(payload), payload);
+                }
+            }
+            assert_eq!(arena.records(), known.len());
+            assert_eq!(index.shortcuts.is_some(), keeps_shortcuts);
+        }
+    }
 }

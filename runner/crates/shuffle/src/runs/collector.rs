@@ -15,7 +15,7 @@ use crate::reduce::{
 };
 
 /// Rows go into the tables this many at a time, so that they stay in the cache between passes.
-const SLICE_ROWS: usize = 4096;
+const SLICE_ROWS: usize = 2048;
 
 /// Threads past this many do not make the first judgement of a stream's keys come sooner.
 const MAX_JUDGING_THREADS: usize = 16;
