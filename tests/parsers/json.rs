@@ -362,7 +362,10 @@ fn damaged(random: &mut fastrand::Rng, line: &str) -> String {
 fn assert_agrees_with_jiter(files: &[Vec<String>], paths: &[(&str, &[&str])]) {
     let mut expected = Vec::new();
     let mut bad = Vec::new();
-    for (number, line) in files.iter().flat_map(|lines| (1..).zip(lines)) {
+    // Files are named by their numbers, and read in the order of their names.
+    let mut in_order = Vec::from_iter((1..).zip(files));
+    in_order.sort_by_key(|(number, _)| format!("{number}."));
+    for (number, line) in in_order.into_iter().flat_map(|(_, lines)| (1..).zip(lines)) {
         let mut jiter = Jiter::new(line.as_bytes());
         if jiter.next_skip().is_err() || jiter.finish().is_err() {
             bad.push(number);

@@ -108,12 +108,12 @@ impl Hashes {
         if WORDS == 2 {
             sums.fill(0);
             for word in 0..WORDS {
-                for (sum, start) in sums.iter_mut().zip(&*starts) {
+                for (sum, start) in sums.iter_mut().zip(starts) {
                     *sum = sum.wrapping_add(hasher.term(word, start[word]));
                 }
             }
         } else {
-            for (sum, start) in sums.iter_mut().zip(&*starts) {
+            for (sum, start) in sums.iter_mut().zip(starts) {
                 *sum = hasher.sum(*start);
             }
         }

@@ -35,7 +35,7 @@ pub struct KeyIndex {
     keys: usize,
     hasher: KeyHasher,
     /// `None` once they have missed too many keys.
-    shortcuts: Option<Shortcuts>,
+    shortcuts: Option<Box<Shortcuts>>,
 }
 
 /// A sparse table may have 4 keys to a line, and a larger one 6.5.
@@ -51,7 +51,7 @@ impl KeyIndex {
             bits: FIRST_BITS,
             keys: 0,
             hasher: KeyHasher::default(),
-            shortcuts: Some(Shortcuts::new()),
+            shortcuts: Some(Box::new(Shortcuts::new())),
         })
     }
 
