@@ -363,7 +363,7 @@ fn assert_agrees_with_jiter(files: &[Vec<String>], paths: &[(&str, &[&str])]) {
     let mut expected = Vec::new();
     let mut bad = Vec::new();
     // Files are named by their numbers, and read in the order of their names.
-    let mut in_order = Vec::from_iter((1..).zip(files));
+    let mut in_order = Vec::from_iter(files.iter().enumerate());
     in_order.sort_by_key(|(number, _)| format!("{number}."));
     for (number, line) in in_order.into_iter().flat_map(|(_, lines)| (1..).zip(lines)) {
         let mut jiter = Jiter::new(line.as_bytes());
