@@ -17,7 +17,8 @@ use mrrun_core::value::excerpt;
 use mrrun_core::work::{Consumer, Sequencer, Ticket};
 use mrrun_expr::{Frame, NodeId};
 use mrrun_shuffle::{
-    LookupTable, LookupTableBuilder, Matching, Record, Run, TableLayout, WORD_BYTES, take_slot,
+    LookupTable, LookupTableBuilder, Matching, PageSupply, Record, Run, TableLayout, WORD_BYTES,
+    take_slot,
 };
 use mrrun_storage::listing::InputFile;
 use parking_lot::Mutex;
@@ -110,6 +111,8 @@ pub struct TableSink<'t> {
     plan: &'t TablePlan,
     workspace: Workspace<'t>,
     loader: Sequencer<Loader<'t>>,
+    /// New memory is slow to get, and the loader is one thread, so all threads get it.
+    supply: PageSupply,
     /// Set once the loader has let go of its memory.
     is_on_disk: Arc<AtomicBool>,
     /// What threads have written since.
@@ -125,6 +128,7 @@ impl<'t> TableSink<'t> {
         max_bytes: usize,
     ) -> Result<Self> {
         let builder = LookupTableBuilder::new(&plan.layout, max_bytes, file_bytes as usize)?;
+        let supply = builder.supply();
         let is_on_disk = Arc::new(AtomicBool::new(false));
         let loader = Loader {
             is_on_disk: is_on_disk.clone(),
@@ -138,6 +142,7 @@ impl<'t> TableSink<'t> {
             plan,
             workspace,
             loader: Sequencer::new(loader, WAITING_BYTES),
+            supply,
             is_on_disk,
             runs: Mutex::default(),
         })
@@ -241,7 +246,9 @@ impl SinkWriter for TableWriter<'_, '_> {
         let path = self.path.clone();
         let rows = UnitRows { path, words };
         let pool = sink.workspace.pool;
-        sink.loader.submit(pool, ticket, ends_source, rows)
+        sink.loader.submit(pool, ticket, ends_source, rows)?;
+        sink.supply.prepare_ahead();
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -9,9 +9,10 @@ mod runs;
 
 pub use reduce::{
     Aggregation, CellOp, Exchange, FloatSum, Fold, FoldKind, FoldMemory, GroupFolder, Groups, Keep,
-    LookupTable, LookupTableBuilder, Matches, Matching, Moments, Record, RowDecoder, Slot,
-    SlotEncoding, Statistic, Stream, Summary, Sums, TableLayout, WORD_BYTES, count_distinct_early,
-    decode, encode, encoded_length, float_exponent, float_mantissa, take_slot,
+    LookupTable, LookupTableBuilder, Matches, Matching, Moments, PageSupply, Record, RowDecoder,
+    Slot, SlotEncoding, Statistic, Stream, Summary, Sums, TableLayout, WORD_BYTES,
+    count_distinct_early, decode, encode, encoded_length, float_exponent, float_mantissa,
+    take_slot,
 };
 pub use runs::{
     Allowance, ArenaReader, Batches, Collector, Merger, Run, RunBuilder, Shards, SpillArea,

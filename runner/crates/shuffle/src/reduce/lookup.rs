@@ -10,7 +10,7 @@ use mrrun_expr::Table;
 use super::index::KeyIndex;
 use super::match_lists::{LIST_HEAD_BYTES, MatchLists, MatchLog};
 use super::record::payload_distance;
-use super::{Record, RecordArena, Slot, WORD_BYTES, encoded_length};
+use super::{PageSupply, Record, RecordArena, Slot, WORD_BYTES, encoded_length};
 
 /// Of a longer row, a job may well read only a part.
 const MAX_PREFETCHED_BYTES: usize = 96;
@@ -69,6 +69,11 @@ impl LookupTableBuilder {
             log,
             max_bytes,
         })
+    }
+
+    /// For the memory of its records.
+    pub fn supply(&self) -> PageSupply {
+        self.record_arena.supply()
     }
 
     /// Whether the table would stay within its memory with these rows, also while it is finished.

@@ -43,7 +43,7 @@ pub use groups::Groups;
 pub use hashing::KeyHasher;
 pub use lookup::{LookupTable, LookupTableBuilder, Matching, TableLayout};
 pub use match_lists::Matches;
-pub use pages::Pages;
+pub use pages::{PageSupply, Pages};
 pub use record::{Record, RecordArena, WORD_BYTES};
 pub use row_decoder::RowDecoder;
 pub use statistics::{Moments, Statistic};

@@ -6,7 +6,7 @@
 use mrrun_core::error::Result;
 use mrrun_core::simd::{first_sixteen_as_stored, prefetch};
 
-use super::Pages;
+use super::{PageSupply, Pages};
 
 /// Records are laid out, and addressed, in words of this size.
 pub const WORD_BYTES: usize = size_of::<u64>();
@@ -217,6 +217,10 @@ impl RecordArena {
                 (WORD_BYTES * (end - start)) as u64,
             )
         })
+    }
+
+    pub fn supply(&self) -> PageSupply {
+        self.pages.supply()
     }
 
     #[inline]
