@@ -12,6 +12,8 @@ use crate::support::{Ran, Sandbox};
 
 /// Whom mrrun acts as. The tests' own client is the superuser.
 pub const USER: &str = "etl";
+/// As `scripts/test-cluster` sets it.
+pub const BLOCK_BYTES: usize = 1 << 20;
 
 pub fn variable(name: &str) -> String {
     std::env::var(name).expect("scripts/test-cluster runs this test")
@@ -72,6 +74,8 @@ impl Folder {
     }
 
     pub fn put(&self, name: &str, content: impl AsRef<[u8]>) {
+        // The NameNode may put off a third block, which this client does not wait for.
+        assert!(content.as_ref().len() <= 2 * BLOCK_BYTES);
         let options = WriteOptions::default().overwrite(true);
         let mut file = self.client.create(&self.path(name), options).unwrap();
         file.write_all(content.as_ref()).unwrap();

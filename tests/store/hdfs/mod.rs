@@ -1,5 +1,6 @@
 //! Input and output on a real HDFS.
 
+mod delays;
 pub mod folder;
 mod publishing;
 mod reading;

@@ -44,12 +44,14 @@ fn files_of_many_blocks_are_read_and_written_whole() {
     let folder = Folder::new();
     folder.sandbox.job("[map]\nkey = 'line'");
     let text = String::from_iter((0..500_000).map(|number| format!("line number {number}\n")));
-    folder.put("in", &text);
-    let paths = ["--input", &folder.url("in"), "--output", &folder.url("out")];
+    folder.publish(&text).exits(0);
+    assert!(folder.files("out")["part-m-00000"] == text.as_bytes());
+    let input = folder.url("out/part-m-00000");
+    let paths = ["--input", &input, "--output", &folder.url("copy")];
     folder
         .mrrun(&[&["job.toml", "--threads", "3"], &paths[..]].concat())
         .exits(0);
-    assert!(folder.files("out")["part-m-00000"] == text.as_bytes());
+    assert!(folder.files("copy")["part-m-00000"] == text.as_bytes());
 }
 
 #[test]

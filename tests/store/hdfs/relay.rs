@@ -1,8 +1,15 @@
-//! Stands between mrrun and the NameNode, and holds up one call.
+//! Stands between mrrun and the NameNode, and holds up or refuses calls.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
+
+use hadoop_native::proto::common::rpc_response_header_proto::RpcStatusProto;
+use hadoop_native::proto::common::{
+    RequestHeaderProto, RpcRequestHeaderProto, RpcResponseHeaderProto,
+};
+use prost::Message;
 
 use super::folder::name_node;
 
@@ -15,40 +22,34 @@ const GREETING_BYTES: usize = 7;
 pub struct Relay {
     pub address: String,
     /// Gives the name of the call once it is held up, and ends when the client has gone.
-    pub held: Receiver<&'static str>,
+    pub held: Receiver<String>,
     /// Lets the call go on. Dropping it loses the call.
     pub resume: Sender<()>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Pass,
+    HangUp,
+    /// Answers in the NameNode's place, with an exception of this class and message.
+    Refuse(&'static str, &'static str),
+}
+
 /// Serves one connection. `should_hold` is asked about each change, until it says yes.
 pub fn start(mut should_hold: impl FnMut(&str, &str) -> bool + Send + 'static) -> Relay {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
     let (announce, held) = channel();
     let (resume, resumed) = channel();
     let mut has_held = false;
-    let mut may_pass = move |message: &[u8]| {
-        let text = String::from_utf8_lossy(message);
-        // The method's name is the first field of the request's header.
-        let is_called =
-            |name: &&str| text.contains(&format!("\n{}{name}", name.len() as u8 as char));
-        match CHANGES.into_iter().find(is_called) {
-            Some(name) if !has_held && should_hold(name, &text) => {
-                has_held = true;
-                announce.send(name).is_ok() && resumed.recv().is_ok()
-            }
-            _ => true,
+    let address = serve(move |call, text| {
+        if has_held || !CHANGES.contains(&call) || !should_hold(call, text) {
+            return Verdict::Pass;
         }
-    };
-    std::thread::spawn(move || {
-        let (client, _) = listener.accept().unwrap();
-        let server = TcpStream::connect(name_node()).unwrap();
-        std::thread::scope(|scope| {
-            scope.spawn(|| io::copy(&mut &server, &mut &client));
-            // It ends when the client hangs up.
-            let _ = forward(&client, &server, &mut may_pass);
-            let _ = server.shutdown(Shutdown::Both);
-        });
+        has_held = true;
+        if announce.send(call.to_string()).is_ok() && resumed.recv().is_ok() {
+            Verdict::Pass
+        } else {
+            Verdict::HangUp
+        }
     });
     Relay {
         address,
@@ -57,10 +58,36 @@ pub fn start(mut should_hold: impl FnMut(&str, &str) -> bool + Send + 'static) -
     }
 }
 
-fn forward(
+/// Serves one connection, at the address that it returns. `judge` gets each call's name and text.
+pub fn serve(mut judge: impl FnMut(&str, &str) -> Verdict + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        let (client, _) = listener.accept().unwrap();
+        let server = TcpStream::connect(name_node()).unwrap();
+        let answers = Mutex::new(&client);
+        std::thread::scope(|scope| {
+            scope.spawn(|| forward_answers(&server, &answers));
+            // It ends when the client hangs up.
+            let _ = forward_calls(&client, &server, &answers, &mut judge);
+            let _ = server.shutdown(Shutdown::Both);
+        });
+    });
+    address
+}
+
+fn forward_answers(server: &TcpStream, answers: &Mutex<&TcpStream>) -> io::Result<()> {
+    loop {
+        let answer = receive(server)?;
+        send(&answers.lock().unwrap(), &answer)?;
+    }
+}
+
+fn forward_calls(
     mut client: &TcpStream,
     mut server: &TcpStream,
-    may_pass: &mut impl FnMut(&[u8]) -> bool,
+    answers: &Mutex<&TcpStream>,
+    judge: &mut impl FnMut(&str, &str) -> Verdict,
 ) -> io::Result<()> {
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
@@ -68,13 +95,42 @@ fn forward(
     client.read_exact(&mut greeting)?;
     server.write_all(&greeting)?;
     loop {
-        let mut length = [0; 4];
-        client.read_exact(&mut length)?;
-        let mut message = vec![0; u32::from_be_bytes(length) as usize];
-        client.read_exact(&mut message)?;
-        if !may_pass(&message) {
-            return Ok(());
+        let message = receive(client)?;
+        let mut rest = &message[..];
+        let header = RpcRequestHeaderProto::decode_length_delimited(&mut rest)?;
+        // A negative number marks a message about the connection itself.
+        let Ok(call_id) = u32::try_from(header.call_id) else {
+            send(server, &message)?;
+            continue;
+        };
+        let call = RequestHeaderProto::decode_length_delimited(&mut rest)?;
+        match judge(&call.method_name, &String::from_utf8_lossy(rest)) {
+            Verdict::Pass => send(server, &message)?,
+            Verdict::HangUp => return Ok(()),
+            Verdict::Refuse(class, text) => {
+                let refusal = RpcResponseHeaderProto {
+                    call_id,
+                    status: RpcStatusProto::Error.into(),
+                    exception_class_name: Some(class.into()),
+                    error_msg: Some(text.into()),
+                    ..Default::default()
+                };
+                let answer = refusal.encode_length_delimited_to_vec();
+                send(&answers.lock().unwrap(), &answer)?;
+            }
         }
-        server.write_all(&[&length[..], &message].concat())?;
     }
+}
+
+fn receive(mut from: &TcpStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let mut message = vec![0; u32::from_be_bytes(length) as usize];
+    from.read_exact(&mut message)?;
+    Ok(message)
+}
+
+fn send(mut to: &TcpStream, message: &[u8]) -> io::Result<()> {
+    let length = (message.len() as u32).to_be_bytes();
+    to.write_all(&[&length[..], message].concat())
 }

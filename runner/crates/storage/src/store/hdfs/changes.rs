@@ -8,6 +8,7 @@ use hdfs_native::acl::{AclEntry, FsAction};
 use mrrun_core::error::Result;
 
 use super::errors::{explain, is_absent, is_exception};
+use super::patience::persist;
 use super::{Hdfs, name_of};
 
 /// The mode that leaves a new folder's rights to the umask, or to its parent's default list.
@@ -29,9 +30,9 @@ impl Hdfs {
         &self,
         action: &'static str,
         path: &Path,
-        call: impl Future<Output = hdfs_native::Result<T>>,
+        call: impl AsyncFn() -> hdfs_native::Result<T>,
     ) -> Result<()> {
-        match self.runtime.block_on(call) {
+        match self.runtime.block_on(persist(call)) {
             Ok(_) => Ok(()),
             Err(error) => Err(explain(action, path, error)),
         }
@@ -40,13 +41,13 @@ impl Hdfs {
     /// Fails unless the parent is there.
     pub fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
         let name = name_of(path);
-        self.change("create", path, self.client.mkdirs(&name, mode, false))
+        self.change("create", path, || self.client.mkdirs(&name, mode, false))
     }
 
     /// Makes those above it too. A failure is told as one to write `output`.
     pub fn make_folders(&self, path: &Path, output: &Path) -> Result<()> {
         let name = name_of(path);
-        let call = self.client.mkdirs(&name, OPEN_FOLDER, true);
+        let call = || self.client.mkdirs(&name, OPEN_FOLDER, true);
         self.change("write", output, call)
     }
 
@@ -54,8 +55,8 @@ impl Hdfs {
     pub fn rename(&self, from: &Path, to: &Path) -> Result<Renamed> {
         let source = name_of(from);
         let destination = name_of(to);
-        let call = self.client.rename(&source, &destination, true);
-        match self.runtime.block_on(call) {
+        let call = || self.client.rename(&source, &destination, true);
+        match self.runtime.block_on(persist(call)) {
             Ok(()) => Ok(Renamed::Done),
             Err(error) if is_absent(&error) => Ok(Renamed::Missing),
             // It has no class of its own.
@@ -70,32 +71,32 @@ impl Hdfs {
 
     /// With all that is in it. A path with nothing there is no failure.
     pub fn remove(&self, path: &Path) -> Result<()> {
-        self.change("remove", path, self.client.delete(&name_of(path), true))
+        let name = name_of(path);
+        self.change("remove", path, || self.client.delete(&name, true))
     }
 
     /// Fails unless it is empty.
     pub fn remove_folder(&self, path: &Path) -> Result<()> {
-        self.change("remove", path, self.client.delete(&name_of(path), false))
+        let name = name_of(path);
+        self.change("remove", path, || self.client.delete(&name, false))
     }
 
     /// Fails unless this user may remove what is in `folder`.
     pub fn check_may_empty(&self, folder: &Path) -> Result<()> {
-        self.ask_name_node(
-            self.client
-                .check_access(&name_of(folder), FsAction::PermAll),
-        )?
-        .map_err(|error| explain("replace", folder, error))
+        let name = name_of(folder);
+        self.ask_name_node(|| self.client.check_access(&name, FsAction::PermAll))?
+            .map_err(|error| explain("replace", folder, error))
     }
 
     pub fn set_modified(&self, path: &Path, milliseconds: u64) -> Result<()> {
         let name = name_of(path);
-        let call = self.client.set_times(&name, milliseconds, SAME_TIME);
+        let call = || self.client.set_times(&name, milliseconds, SAME_TIME);
         self.change("write", path, call)
     }
 
     pub fn set_mode(&self, path: &Path, mode: u32) -> Result<()> {
         let name = name_of(path);
-        let call = self.client.set_permission(&name, mode);
+        let call = || self.client.set_permission(&name, mode);
         self.change("set the rights of", path, call)
     }
 
@@ -107,8 +108,8 @@ impl Hdfs {
         group: Option<&str>,
     ) -> Result<bool> {
         let name = name_of(path);
-        let call = self.client.set_owner(&name, owner, group);
-        match self.runtime.block_on(call) {
+        let call = || self.client.set_owner(&name, owner, group);
+        match self.runtime.block_on(persist(call)) {
             Ok(()) => Ok(true),
             Err(HdfsError::PermissionDenied(_)) => Ok(false),
             Err(error) => Err(explain("set the owner of", path, error)),
@@ -117,7 +118,8 @@ impl Hdfs {
 
     /// The entries of the access control list that the mode does not hold.
     pub fn acl(&self, path: &Path) -> Result<Vec<AclEntry>> {
-        match self.ask_name_node(self.client.get_acl_status(&name_of(path)))? {
+        let name = name_of(path);
+        match self.ask_name_node(|| self.client.get_acl_status(&name))? {
             Ok(status) => Ok(status.entries),
             // The cluster has lists turned off.
             Err(error) if is_exception(&error, "AclException") => Ok(Vec::new()),
@@ -128,11 +130,12 @@ impl Hdfs {
     /// Replaces what `acl` gives. The mode's group bits change too.
     pub fn set_acl(&self, path: &Path, entries: &[AclEntry]) -> Result<()> {
         let name = name_of(path);
-        self.change("set the rights of", path, self.client.remove_acl(&name))?;
+        let call = || self.client.remove_acl(&name);
+        self.change("set the rights of", path, call)?;
         if entries.is_empty() {
             return Ok(());
         }
-        let call = self.client.modify_acl_entries(&name, entries.to_vec());
+        let call = || self.client.modify_acl_entries(&name, entries.to_vec());
         self.change("set the rights of", path, call)
     }
 }

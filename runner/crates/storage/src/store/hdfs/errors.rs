@@ -8,12 +8,19 @@ use mrrun_core::error::Error;
 
 use crate::store::Denied;
 
+const BUSY: &str = "RetriableException";
+const UNREPORTED: &str = "NotReplicatedYetException";
+
 #[derive(Debug, thiserror::Error)]
 enum Cause {
     #[error("the NameNode cannot be reached ({0})")]
     Unreachable(io::Error),
     #[error("the NameNode is in safe mode")]
     SafeMode,
+    #[error("the NameNode is busy ({0})")]
+    Busy(String),
+    #[error("the DataNodes are too slow to report its blocks to the NameNode")]
+    Unreported,
     #[error("the NameNode did not accept the login ({0})")]
     Login(String),
     #[error("a block is missing or damaged, or no DataNode that has it can be reached")]
@@ -39,11 +46,12 @@ fn first_line(text: &str) -> String {
 fn cause_of(error: HdfsError) -> Cause {
     match error {
         HdfsError::IOError(error) => Cause::Unreachable(error),
-        // A NameNode with a standby wraps it in another class.
-        HdfsError::RPCError(class, message)
-            if class.ends_with("SafeModeException") || message.contains("SafeModeException") =>
+        error if is_safe_mode(&error) => Cause::SafeMode,
+        error if is_exception(&error, UNREPORTED) => Cause::Unreported,
+        HdfsError::RPCError(class, message) | HdfsError::FatalRPCError(class, message)
+            if class.ends_with(BUSY) =>
         {
-            Cause::SafeMode
+            Cause::Busy(first_line(&message))
         }
         HdfsError::FatalRPCError(_, message) => Cause::Login(first_line(&message)),
         HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) | HdfsError::NoSASLMechanism => {
@@ -72,7 +80,9 @@ pub fn explain(action: &'static str, path: &Path, error: HdfsError) -> Error {
     };
     match failed.cause {
         _ if is_denied => Denied(failed.into()).into(),
-        Cause::Unreachable(_) | Cause::SafeMode | Cause::Login(_) => Error::Store(failed.into()),
+        Cause::Unreachable(_) | Cause::SafeMode | Cause::Busy(_) | Cause::Login(_) => {
+            Error::Store(failed.into())
+        }
         cause => of_file(action, path, cause),
     }
 }
@@ -108,6 +118,22 @@ pub fn is_absent(error: &HdfsError) -> bool {
         HdfsError::RPCError(class, _) => class.ends_with("ParentNotDirectoryException"),
         _ => false,
     }
+}
+
+/// Whether the NameNode has done nothing, and asks for the call again in a moment.
+///
+/// A busy one may also hang up. That is not taken for such an answer, as it ends the calls that are
+/// being carried out too.
+pub fn is_put_off(error: &HdfsError) -> bool {
+    let may_pass = is_exception(error, BUSY) || is_exception(error, UNREPORTED);
+    may_pass && !is_safe_mode(error)
+}
+
+fn is_safe_mode(error: &HdfsError) -> bool {
+    const NAME: &str = "SafeModeException";
+    // A NameNode with a standby wraps it in another class.
+    let is_wrapped = matches!(error, HdfsError::RPCError(_, message) if message.contains(NAME));
+    is_wrapped || is_exception(error, NAME)
 }
 
 /// Whether the error is an exception of this Java class.

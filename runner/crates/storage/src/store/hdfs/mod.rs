@@ -1,9 +1,11 @@
-//! HDFS, spoken to directly by `hdfs-native`. This file reads and uploads; `changes` has the rest
-//! of what publishing needs.
+//! HDFS, spoken to directly by `hdfs-native`. This file reads; `writing` and `changes` have what
+//! publishing needs.
 
 mod changes;
 mod config;
 mod errors;
+mod patience;
+mod writing;
 
 use std::io;
 use std::ops::Range;
@@ -13,17 +15,16 @@ use std::time::{Duration, Instant};
 
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileReader;
-use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use hdfs_native::{Client, ClientBuilder, HdfsError};
 use jiff::Timestamp;
 use mrrun_core::error::{IoContext, Result};
 use mrrun_core::work::check_interrupt;
 use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
 
-use super::{
-    Content, Entries, GRACE, Object, PART_BYTES, Store, Url, Versioned, changed_while_read,
-};
+use super::{Content, Entries, GRACE, Object, Store, Url, Versioned, changed_while_read};
 use errors::{explain, explain_opening, explain_transfer, is_absent};
+use patience::persist;
 
 pub use changes::{OPEN_FOLDER, Renamed};
 pub use config::{check_authority, full_authority, user};
@@ -135,14 +136,14 @@ impl Hdfs {
     /// As `ask`, for a request that involves no DataNode.
     fn ask_name_node<T>(
         &self,
-        request: impl Future<Output = hdfs_native::Result<T>>,
+        request: impl AsyncFn() -> hdfs_native::Result<T>,
     ) -> Result<hdfs_native::Result<T>> {
         if let Some(outage) = &*self.last_outage.lock()
             && outage.noticed.elapsed() < OUTAGE_MEMORY
         {
             return Ok(Err(io::Error::other(outage.cause.clone()).into()));
         }
-        let answer = self.ask(request)?;
+        let answer = self.ask(persist(request))?;
         if let Err(HdfsError::IOError(error)) = &answer {
             *self.last_outage.lock() = Some(Outage {
                 noticed: Instant::now(),
@@ -153,7 +154,8 @@ impl Hdfs {
     }
 
     pub fn status(&self, path: &Path) -> Result<Option<Status>> {
-        match self.ask_name_node(self.client.get_file_info(&name_of(path)))? {
+        let name = name_of(path);
+        match self.ask_name_node(|| self.client.get_file_info(&name))? {
             Ok(found) => Ok(Some(Status::new(path.into(), found))),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(explain("read", path, error)),
@@ -167,7 +169,7 @@ impl Hdfs {
     /// `None` if `folder` is not there. A file has no children.
     pub fn children(&self, folder: &Path) -> Result<Option<Vec<Status>>> {
         let own_name = name_of(folder);
-        let listed = match self.ask_name_node(self.client.list_status(&own_name, false))? {
+        let listed = match self.ask_name_node(|| self.client.list_status(&own_name, false))? {
             Ok(listed) => listed,
             Err(error) if is_absent(&error) => return Ok(None),
             Err(error) => return Err(explain("list", folder, error)),
@@ -196,7 +198,8 @@ impl Hdfs {
 
     /// The reader keeps to the blocks that the file has now, whatever takes its name later.
     fn open(&self, path: &Path) -> Result<Option<FileReader>> {
-        match self.ask_name_node(self.client.read(&name_of(path)))? {
+        let name = name_of(path);
+        match self.ask_name_node(|| self.client.read(&name))? {
             Ok(file) => Ok(Some(file)),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(explain_opening(path, error)),
@@ -217,24 +220,6 @@ impl Hdfs {
             Some(status) if status.version() == version => Ok(()),
             _ => Err(changed_while_read(path)),
         }
-    }
-
-    /// Makes a new file in a folder that is there. The umask narrows `mode`.
-    pub fn create(&self, path: &Path, mode: u32, size: u64, content: Content) -> Result<()> {
-        let options = WriteOptions::default()
-            .permission(mode)
-            .create_parent(false);
-        let created = self
-            .runtime
-            .block_on(self.client.create(&name_of(path), options));
-        let mut file = created.map_err(|error| explain("write", path, error))?;
-        let failed = |error| explain_transfer("write", path, error);
-        for start in (0..size).step_by(PART_BYTES as usize) {
-            let piece = content(start..size.min(start + PART_BYTES))?;
-            let written = self.runtime.block_on(file.write_bytes(piece.into()));
-            written.map_err(failed)?;
-        }
-        self.runtime.block_on(file.close()).map_err(failed)
     }
 }
 
