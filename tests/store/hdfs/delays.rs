@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::folder::{BLOCK_BYTES, Folder};
 use super::relay::{self, Verdict};
-use crate::support::Ran;
+use crate::store::bucket::ran;
 
 const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
 const BUSY: Verdict = Verdict::Refuse(RETRIABLE, "Server too busy");
@@ -14,27 +14,15 @@ const NOT_REPLICATED: Verdict = Verdict::Refuse(
     "org.apache.hadoop.hdfs.server.namenode.NotReplicatedYetException",
     "Not replicated yet",
 );
+const COPY: &str = "[map]\nkey = 'line'";
 const PART: &str = "part-m-00000";
-
-fn with_old_output() -> Folder {
-    let folder = Folder::new();
-    folder.sandbox.job("[map]\nkey = 'line'");
-    folder.publish("old\n").exits(0);
-    folder
-}
-
-fn publish_through(relay: &str, folder: &Folder, input: &str) -> Ran {
-    folder.sandbox.write("in/0.txt", input);
-    let output = format!("hdfs://{relay}{}", folder.path("out"));
-    folder.mrrun(&["job.toml", "--output", &output])
-}
 
 #[test]
 #[ignore = "needs scripts/test-cluster"]
 fn a_write_slows_down_for_blocks_that_are_reported_late() {
     // Longer than the first pause, so that only a longer one helps.
     const LAG: Duration = Duration::from_millis(600);
-    let folder = with_old_output();
+    let folder = Folder::with_output(COPY, "old\n");
     let (note, refusals) = channel();
     let mut has_refused = false;
     let mut blocks: Vec<Instant> = Vec::new();
@@ -58,7 +46,7 @@ fn a_write_slows_down_for_blocks_that_are_reported_late() {
     });
     let lines = 0..BLOCK_BYTES * 7 / 2 / 10;
     let text = String::from_iter(lines.map(|number| format!("{number:09}\n")));
-    publish_through(&relay, &folder, &text).exits(0);
+    ran(folder.publish_command(&relay, &text).output()).exits(0);
     assert!((1..=2).contains(&refusals.try_iter().count()));
     assert!(folder.files("out")[PART] == text.as_bytes());
     assert_eq!(folder.names(), ["out"]);
@@ -67,7 +55,7 @@ fn a_write_slows_down_for_blocks_that_are_reported_late() {
 #[test]
 #[ignore = "needs scripts/test-cluster"]
 fn each_kind_of_call_that_is_put_off_is_made_again() {
-    let folder = with_old_output();
+    let folder = Folder::with_output(COPY, "old\n");
     let (note, refusals) = channel();
     let mut seen = HashSet::new();
     let relay = relay::serve(move |call, _| {
@@ -78,7 +66,7 @@ fn each_kind_of_call_that_is_put_off_is_made_again() {
         note.send(call.to_string()).unwrap();
         BUSY
     });
-    publish_through(&relay, &folder, "new\n").exits(0);
+    ran(folder.publish_command(&relay, "new\n").output()).exits(0);
     let refused = Vec::from_iter(refusals.try_iter());
     for call in ["getListing", "create", "addBlock", "complete", "rename2"] {
         assert!(refused.contains(&call.into()), "{call} in {refused:?}");
@@ -89,7 +77,7 @@ fn each_kind_of_call_that_is_put_off_is_made_again() {
 
 /// The old output stands after `refused_call` has been refused each time.
 fn assert_gives_up(refused_call: &'static str, verdict: Verdict, tries: usize, message: &str) {
-    let folder = with_old_output();
+    let folder = Folder::with_output(COPY, "old\n");
     let (note, refusals) = channel();
     let relay = relay::serve(move |call, text| {
         if call != refused_call || !text.contains(PART) {
@@ -98,7 +86,7 @@ fn assert_gives_up(refused_call: &'static str, verdict: Verdict, tries: usize, m
         note.send(()).unwrap();
         verdict
     });
-    publish_through(&relay, &folder, "new\n")
+    ran(folder.publish_command(&relay, "new\n").output())
         .exits(1)
         .says(&[PART, message]);
     assert_eq!(refusals.try_iter().count(), tries);

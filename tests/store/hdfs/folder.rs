@@ -65,12 +65,24 @@ impl Folder {
         }
     }
 
+    /// With `job` as `job.toml`, and its output for `input` in `out`.
+    pub fn with_output(job: &str, input: &str) -> Self {
+        let folder = Self::new();
+        folder.sandbox.job(job);
+        folder.publish(input).exits(0);
+        folder
+    }
+
     pub fn path(&self, name: &str) -> String {
         format!("{}/{name}", self.root)
     }
 
     pub fn url(&self, name: &str) -> String {
-        format!("hdfs://{}{}", name_node(), self.path(name))
+        self.url_at(&name_node(), name)
+    }
+
+    pub fn url_at(&self, address: &str, name: &str) -> String {
+        format!("hdfs://{address}{}", self.path(name))
     }
 
     pub fn put(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -137,7 +149,12 @@ impl Folder {
 
     /// Runs `job.toml` on this local input, to `out` on the cluster.
     pub fn publish(&self, input: &str) -> Ran {
+        ran(self.publish_command(&name_node(), input).output())
+    }
+
+    /// What `publish` runs, by way of the NameNode or relay at `address`.
+    pub fn publish_command(&self, address: &str, input: &str) -> Command {
         self.sandbox.write("in/0.txt", input);
-        self.mrrun(&["job.toml", "--output", &self.url("out")])
+        self.command(&["job.toml", "--output", &self.url_at(address, "out")])
     }
 }

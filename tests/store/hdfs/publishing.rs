@@ -15,17 +15,8 @@ const NEW: &str = "x\ny\nz\n";
 /// Each waits a second for the lock of a killed run.
 const KILLED_AT_ONCE: usize = 6;
 
-fn with_old_output() -> Folder {
-    let folder = Folder::new();
-    folder.sandbox.job(DISTINCT);
-    folder.publish(OLD).exits(0);
-    folder
-}
-
 fn start_through(relay: &Relay, folder: &Folder) -> Child {
-    folder.sandbox.write("in/0.txt", NEW);
-    let output = format!("hdfs://{}{}", relay.address, folder.path("out"));
-    let mut command = folder.command(&["job.toml", "--output", &output]);
+    let mut command = folder.publish_command(&relay.address, NEW);
     command.spawn().unwrap()
 }
 
@@ -38,7 +29,7 @@ enum Left {
 
 /// `None` if the run has fewer steps.
 fn kill_before(step: usize) -> Option<Left> {
-    let folder = with_old_output();
+    let folder = Folder::with_output(DISTINCT, OLD);
     let mut steps = 0..;
     let relay = relay::start(move |_, _| steps.next() == Some(step));
     let mut child = start_through(&relay, &folder);
@@ -94,7 +85,7 @@ fn a_run_killed_at_any_step_loses_nothing() {
 #[ignore = "needs scripts/test-cluster"]
 fn a_stalled_run_cannot_touch_the_output_of_the_one_that_took_over() {
     for source in ["/old", "/stage/new"] {
-        let folder = with_old_output();
+        let folder = Folder::with_output(DISTINCT, OLD);
         let relay = relay::start(move |call, text| call == "rename2" && text.contains(source));
         let stalled = start_through(&relay, &folder);
         relay.held.recv().unwrap();
@@ -111,9 +102,9 @@ fn a_stalled_run_cannot_touch_the_output_of_the_one_that_took_over() {
 #[test]
 #[ignore = "needs scripts/test-cluster"]
 fn a_living_run_keeps_others_out() {
-    let folder = with_old_output();
+    let folder = Folder::with_output(DISTINCT, OLD);
     let relay = relay::start(|call, text| call == "mkdirs" && text.contains("/stage"));
-    let output = format!("hdfs://{}{}", relay.address, folder.path("out"));
+    let output = folder.url_at(&relay.address, "out");
     let mut command = folder.command(&["job.toml", "--input", "-", "--output", &output]);
     command.env("MRRUN_LEASE_SECONDS", "20");
     let mut first = command.stdin(Stdio::piped()).spawn().unwrap();
@@ -128,7 +119,7 @@ fn a_living_run_keeps_others_out() {
 #[test]
 #[ignore = "needs scripts/test-cluster"]
 fn nothing_foreign_is_replaced() {
-    let folder = with_old_output();
+    let folder = Folder::with_output(DISTINCT, OLD);
     folder.put("out/notes.txt", "keep");
     folder.publish(NEW).exits(2).says(&["notes.txt"]);
     assert_eq!(folder.files("out")["notes.txt"], b"keep");
@@ -143,7 +134,7 @@ fn nothing_foreign_is_replaced() {
 #[test]
 #[ignore = "needs scripts/test-cluster"]
 fn a_private_output_stays_private() {
-    let folder = with_old_output();
+    let folder = Folder::with_output(DISTINCT, OLD);
     let client = &folder.client;
     let guest = AclEntry::new("user", "access", "r-x", Some("guest".into()));
     client.set_permission(&folder.path("out"), 0o700).unwrap();

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
-use super::folder::{Folder, command, variable};
+use super::folder::{BLOCK_BYTES, Folder, command, variable};
 use super::{DISTINCT, site};
 use crate::store::bucket::ran;
 use crate::support::{Ran, Sandbox};
@@ -59,9 +59,7 @@ fn a_name_node_that_is_down_or_silent_is_given_up() {
 #[test]
 #[ignore = "needs scripts/test-cluster"]
 fn refused_rights_name_the_user() {
-    let folder = Folder::new();
-    folder.sandbox.job(DISTINCT);
-    folder.publish("a\n").exits(0);
+    let folder = Folder::with_output(DISTINCT, "a\n");
     folder.put("theirs/secret", "a\n");
     let client = &folder.client;
     client
@@ -102,7 +100,7 @@ fn a_missing_or_damaged_block_fails_the_run() {
         folder.sandbox.job(DISTINCT);
         let url = folder.url("in");
         // The mark starts the second block.
-        folder.put("in", "1234567\n".repeat(1 << 17) + &url);
+        folder.put("in", "1234567\n".repeat(BLOCK_BYTES / 8) + &url);
         let blocks = variable("MRRUN_TEST_HDFS") + "/data/dfs/data";
         harm_blocks(blocks.as_ref(), &url, harm);
         let ran = folder.mrrun(&["job.toml", "--input", &url]);
@@ -115,9 +113,7 @@ fn a_missing_or_damaged_block_fails_the_run() {
 #[test]
 #[ignore = "needs scripts/test-cluster"]
 fn safe_mode_keeps_the_old_output() {
-    let folder = Folder::new();
-    folder.sandbox.job(DISTINCT);
-    folder.publish("a\n").exits(0);
+    let folder = Folder::with_output(DISTINCT, "a\n");
     let safe_mode = |action: &str| {
         let mut admin = Command::new(variable("MRRUN_TEST_HDFS") + "/dfsadmin");
         ran(admin.args(["-safemode", action]).output()).exits(0);

@@ -21,8 +21,8 @@ const GREETING_BYTES: usize = 7;
 
 pub struct Relay {
     pub address: String,
-    /// Gives the name of the call once it is held up, and ends when the client has gone.
-    pub held: Receiver<String>,
+    /// Tells when the call is held up, and ends when the client has gone.
+    pub held: Receiver<()>,
     /// Lets the call go on. Dropping it loses the call.
     pub resume: Sender<()>,
 }
@@ -45,7 +45,7 @@ pub fn start(mut should_hold: impl FnMut(&str, &str) -> bool + Send + 'static) -
             return Verdict::Pass;
         }
         has_held = true;
-        if announce.send(call.to_string()).is_ok() && resumed.recv().is_ok() {
+        if announce.send(()).is_ok() && resumed.recv().is_ok() {
             Verdict::Pass
         } else {
             Verdict::HangUp

@@ -8,7 +8,6 @@ use hdfs_native::acl::{AclEntry, FsAction};
 use mrrun_core::error::Result;
 
 use super::errors::{explain, is_absent, is_exception};
-use super::patience::persist;
 use super::{Hdfs, name_of};
 
 /// The mode that leaves a new folder's rights to the umask, or to its parent's default list.
@@ -32,7 +31,7 @@ impl Hdfs {
         path: &Path,
         call: impl AsyncFn() -> hdfs_native::Result<T>,
     ) -> Result<()> {
-        match self.runtime.block_on(persist(call)) {
+        match self.tell_name_node(call) {
             Ok(_) => Ok(()),
             Err(error) => Err(explain(action, path, error)),
         }
@@ -56,7 +55,7 @@ impl Hdfs {
         let source = name_of(from);
         let destination = name_of(to);
         let call = || self.client.rename(&source, &destination, true);
-        match self.runtime.block_on(persist(call)) {
+        match self.tell_name_node(call) {
             Ok(()) => Ok(Renamed::Done),
             Err(error) if is_absent(&error) => Ok(Renamed::Missing),
             // It has no class of its own.
@@ -109,7 +108,7 @@ impl Hdfs {
     ) -> Result<bool> {
         let name = name_of(path);
         let call = || self.client.set_owner(&name, owner, group);
-        match self.runtime.block_on(persist(call)) {
+        match self.tell_name_node(call) {
             Ok(()) => Ok(true),
             Err(HdfsError::PermissionDenied(_)) => Ok(false),
             Err(error) => Err(explain("set the owner of", path, error)),

@@ -153,6 +153,14 @@ impl Hdfs {
         Ok(answer)
     }
 
+    /// Waits for a call that changes something, and so is not given up after a signal.
+    fn tell_name_node<T>(
+        &self,
+        call: impl AsyncFn() -> hdfs_native::Result<T>,
+    ) -> hdfs_native::Result<T> {
+        self.runtime.block_on(persist(call))
+    }
+
     pub fn status(&self, path: &Path) -> Result<Option<Status>> {
         let name = name_of(path);
         match self.ask_name_node(|| self.client.get_file_info(&name))? {

@@ -11,7 +11,7 @@ use hdfs_native::WriteOptions;
 use mrrun_core::error::Result;
 
 use super::errors::{explain, explain_transfer, is_put_off};
-use super::patience::{pauses, persist};
+use super::patience::pauses;
 use super::{Hdfs, name_of};
 use crate::store::{Content, PART_BYTES};
 
@@ -50,8 +50,7 @@ impl Hdfs {
         let options = WriteOptions::default()
             .permission(mode)
             .create_parent(false);
-        let call = || self.client.create(&name, &options);
-        let created = self.runtime.block_on(persist(call));
+        let created = self.tell_name_node(|| self.client.create(&name, &options));
         let mut file = created.map_err(|error| explain("write", path, error))?;
         let mut start = 0;
         while start < size {
